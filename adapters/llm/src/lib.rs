@@ -1,0 +1,4 @@
+//! Language-model calls as fanlane tasks.
+#![no_std]
+
+extern crate alloc;
