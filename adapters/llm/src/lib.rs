@@ -2,3 +2,7 @@
 #![no_std]
 
 extern crate alloc;
+
+mod extract;
+
+pub use extract::{ExtractError, extract};
