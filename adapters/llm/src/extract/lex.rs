@@ -8,7 +8,7 @@ pub(super) enum Token<'a> {
     Close(Bracket),
     Comma,
     Colon,
-    /// A string with its quotes. It is `plain` if it is valid JSON with no escapes.
+    /// A string with its quotes. It is `plain` if JSON escapes nothing that is between them.
     Text {
         source: &'a str,
         plain: bool,
@@ -16,7 +16,9 @@ pub(super) enum Token<'a> {
     /// A number, a literal, a bare key or a word of prose.
     Word(&'a str),
     Junk,
-    /// The end of the text, perhaps inside a string or a comment.
+    /// A string that the text ends in.
+    UnclosedText,
+    /// The end of the text, perhaps inside a comment.
     End,
 }
 
@@ -77,7 +79,7 @@ impl<'a> Lexer<'a> {
                         }
                     }
                     Quoted::Stray => Token::Junk,
-                    Quoted::Unclosed => Token::End,
+                    Quoted::Unclosed => Token::UnclosedText,
                 },
                 b'/' | b'#' => match comment_end(bytes, at) {
                     Some(end) => {
@@ -110,16 +112,14 @@ pub(super) enum Quoted {
 #[inline]
 pub(super) fn quoted(bytes: &[u8], start: usize) -> Quoted {
     let quote = bytes[start];
-    let mut plain = quote == b'"';
+    let mut plain = true;
     let mut at = start + 1;
     loop {
-        at = skip_while(bytes, at, |byte| {
-            byte != quote && byte != b'\\' && byte >= b' '
-        });
+        at = skip_plain(bytes, at, quote);
         match bytes.get(at) {
             None => return Quoted::Unclosed,
             Some(b'\\') => at += 2,
-            Some(..b' ') => at += 1,
+            Some(&byte) if byte != quote => at += 1,
             Some(_) if bytes.get(at + 1).copied().is_some_and(is_word) => return Quoted::Stray,
             Some(_) => return Quoted::Closed { end: at + 1, plain },
         }
@@ -127,11 +127,34 @@ pub(super) fn quoted(bytes: &[u8], start: usize) -> Quoted {
     }
 }
 
+/// Skips to the next `quote`, or the next byte that JSON escapes in a string.
+#[inline]
+pub(super) fn skip_plain(bytes: &[u8], mut at: usize, quote: u8) -> usize {
+    // Eight bytes at a time. A borrow can set a false mark, but only above a true one.
+    const ONES: u64 = u64::MAX / 255;
+    while let Some(chunk) = bytes.get(at..).and_then(<[u8]>::first_chunk) {
+        let word = u64::from_le_bytes(*chunk);
+        let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
+        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let marks = (below(word, b' ') | equal(quote) | equal(b'"') | equal(b'\\')) & (ONES << 7);
+        if marks != 0 {
+            return at + marks.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    skip_while(bytes, at, |byte| {
+        byte != quote && !matches!(byte, b'"' | b'\\' | ..b' ')
+    })
+}
+
 /// Where the comment at `start` ends, if there is one.
 pub(super) fn comment_end(bytes: &[u8], start: usize) -> Option<usize> {
     let (body, terminator): (usize, &[u8]) = match bytes[start..] {
-        // `[#12]` and `{#if}` are prose.
+        // `[#12]`, `{#if}` and `color: #fff` are no comments.
         [b'#', ..] if matches!(bytes[..start], [.., b'[' | b'{']) => return None,
+        [b'#', next, ..] if is_word(next) && byte_before(bytes, start) == Some(b':') => {
+            return None;
+        }
         [b'#', ..] | [b'/', b'/', ..] | [b'/'] => (start + 1, b"\n"),
         [b'/', b'*', ..] => (start + 2, b"*/"),
         _ => return None,

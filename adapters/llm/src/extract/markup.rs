@@ -45,6 +45,7 @@ pub(super) struct Fence {
     pub(super) starts_line: bool,
     /// At most a language stands between the run and the end of its line, or a bracket.
     heads_code: bool,
+    /// A word follows the run, and no value ends just before it.
     names_language: bool,
     pub(super) end: usize,
 }
@@ -66,7 +67,7 @@ impl Fence {
             length: end - start,
             starts_line: matches!(previous, None | Some(b'\n')),
             heads_code: matches!(next, None | Some(b'\n' | b'{' | b'[')),
-            names_language: language_end > end,
+            names_language: language_end > end && !matches!(previous, Some(b'}' | b']')),
             end,
         })
     }

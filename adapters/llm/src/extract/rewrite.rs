@@ -3,7 +3,7 @@
 use alloc::string::String;
 
 use super::MAX_DEPTH;
-use super::lex::{Bracket, Lexer, Token, byte_after, skip_while};
+use super::lex::{Bracket, Lexer, Token, byte_after, skip_plain, skip_while};
 
 /// What the grammar allows next.
 #[derive(Clone, Copy, PartialEq)]
@@ -124,7 +124,9 @@ pub(super) fn rewrite(text: &str, start: usize, json: &mut String) -> Result<usi
             (Token::Text { source, plain }, Expect::Value | Expect::Element | Expect::Key) => {
                 looks_like_json = true;
                 if plain {
-                    json.push_str(source);
+                    json.push('"');
+                    json.push_str(&source[1..source.len() - 1]);
+                    json.push('"');
                 } else if push_string(source, json).is_none() {
                     break Cause::Unexpected(expect);
                 }
@@ -154,7 +156,8 @@ pub(super) fn rewrite(text: &str, start: usize, json: &mut String) -> Result<usi
                 }
                 Expect::Separator
             }
-            (Token::End, _) => break Cause::End,
+            (Token::UnclosedText, Expect::Value | Expect::Element | Expect::Key)
+            | (Token::End, _) => break Cause::End,
             _ => break Cause::Unexpected(expect),
         };
     };
@@ -226,9 +229,7 @@ fn push_string(source: &str, json: &mut String) -> Option<()> {
     let mut rest = &source[1..source.len() - 1];
     json.push('"');
     loop {
-        let run = skip_while(rest.as_bytes(), 0, |byte| {
-            !matches!(byte, b'"' | b'\\' | ..b' ')
-        });
+        let run = skip_plain(rest.as_bytes(), 0, b'"');
         json.push_str(&rest[..run]);
         rest = &rest[run..];
         let (length, escaped) = match rest.as_bytes() {

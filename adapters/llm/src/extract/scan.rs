@@ -51,8 +51,13 @@ pub(super) fn scan(reply: &str) -> Result<Scan, ExtractError> {
         fence: None,
         open: Vec::new(),
         broken: None,
+        abandoned: None,
+        doubted: 0,
     };
     scanner.run()?;
+    scanner
+        .found
+        .retain(|found| found.form != Form::Whole || found.json.start >= scanner.doubted);
     Ok(Scan {
         found: scanner.found,
         json: scanner.json,
@@ -68,6 +73,10 @@ struct Scanner<'a> {
     /// Brackets that started no valid value, each with the length of `found` at the time.
     open: Vec<(Bracket, usize)>,
     broken: Option<Broken>,
+    /// The entry of `open` for the last broken value that a fence seemed to end.
+    abandoned: Option<(Bracket, usize)>,
+    /// The values in `json` before this offset may be reasoning.
+    doubted: usize,
 }
 
 /// The outermost of the open brackets that is known to be JSON and not prose.
@@ -145,9 +154,10 @@ impl Scanner<'_> {
     }
 
     fn closing_bracket(&mut self, at: usize) -> usize {
-        match self.open.last() {
+        // If an abandoned value closes after all, its fences were inside one of its strings.
+        match self.open.last().or(self.abandoned.as_ref()) {
             Some(&(bracket, found)) if bracket == Bracket::of(self.bytes[at]) => {
-                self.open.pop();
+                self.open.pop().or_else(|| self.abandoned.take());
                 self.found.truncate(found);
                 self.broken
                     .take_if(|broken| broken.depth == self.open.len());
@@ -165,7 +175,7 @@ impl Scanner<'_> {
                 // The opening tag was in the prompt, so all up to here was reasoning.
                 self.found.clear();
                 self.open.clear();
-                (self.fence, self.broken) = (None, None);
+                (self.fence, self.broken, self.abandoned) = (None, None, None);
                 tag.end
             }
             Some(tag) => self.skip_reasoning(tag).ok_or(ExtractError::Truncated)?,
@@ -301,22 +311,21 @@ impl Scanner<'_> {
         self.open.push((bracket, self.found.len()));
     }
 
-    /// No bracket reaches past a fence or the end of the reply.
+    /// Gives up on the open brackets, at a fence or the end of the reply.
     fn abandon_brackets(&mut self, at: usize) {
-        self.open.clear();
+        let open = core::mem::take(&mut self.open);
         let Some(broken) = self.broken.take() else {
             return;
         };
-        let last = self.found.pop();
+        self.abandoned = Some(open[broken.depth]);
         self.doubt_hidden_tag(broken.start..at);
         let stops_midway = !matches!(byte_before(self.bytes, at), Some(b'}' | b']'));
-        self.found.extend(last.map(|last| match last.form {
-            Form::Broken(..) | Form::Stray(_) if stops_midway => Found {
-                form: Form::BrokenOff,
-                ..last
-            },
-            _ => last,
-        }));
+        match self.found.last_mut() {
+            Some(last) if stops_midway && last.form != Form::Unfinished => {
+                last.form = Form::BrokenOff
+            }
+            _ => {}
+        }
     }
 
     /// A closing tag in a string of something that is not valid JSON may be a real one, which
@@ -325,7 +334,7 @@ impl Scanner<'_> {
         let bytes = &self.bytes[span];
         let mut tags = memchr::memchr_iter(b'<', bytes).filter_map(|at| ThinkTag::at(bytes, at));
         if tags.any(|tag| tag.closing) {
-            self.found.clear();
+            self.doubted = self.json.len();
         }
     }
 }

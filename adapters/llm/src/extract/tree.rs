@@ -76,7 +76,7 @@ impl<'a> Tree<'a> {
         loop {
             return Some(match lexer.next() {
                 Token::Comma | Token::Colon => continue,
-                Token::Close(_) | Token::Junk | Token::End => return None,
+                Token::Close(_) | Token::Junk | Token::UnclosedText | Token::End => return None,
                 Token::Open(Bracket::Array) => self.array(lexer),
                 Token::Open(Bracket::Object) => self.object(lexer),
                 Token::Text {
