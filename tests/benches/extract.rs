@@ -181,6 +181,8 @@ fn main() {
     let mut bench = Bench::new();
     let (few, many) = (findings(5), findings(500));
     let numbers = (0..10_000).collect::<Value>().to_string();
+    let scores: Value = (0..10_000).map(|n| f64::from(n) / 8.0).collect();
+    let padded = json!({ "label": "invoices", "priority": 3, "scores": scores }).to_string();
     let keys = (0..10_000)
         .map(|n| (format!("key-{n}"), n))
         .collect::<Value>()
@@ -191,6 +193,7 @@ fn main() {
     bench.clean::<Review>("clean-large-struct", &many);
     bench.clean::<Value>("clean-large-value", &many);
     bench.clean::<Review<Line>>("clean-mostly-ignored", &many);
+    bench.clean::<Label>("clean-ignored-numbers", &padded);
     bench.clean::<Vec<u32>>("clean-numbers", &numbers);
     bench.clean::<HashMap<String, u32>>("clean-many-keys", &keys);
 

@@ -139,6 +139,9 @@ impl Scanner<'_> {
             }
             Cause::Unexpected(expected) => expected,
         };
+        if is_code_span(self.bytes, start..stop.at) {
+            return Ok(stop.at);
+        }
         let has_content = self.json.len() > json + 1;
         if has_content && Fence::at(self.bytes, stop.at).is_some() {
             self.record(Form::Unfinished, json);
@@ -345,6 +348,12 @@ fn is_quoted_bracket(bytes: &[u8], at: usize) -> bool {
         && !bytes
             .get(at + 2)
             .is_some_and(|&byte| is_word(byte) && byte != b'.')
+}
+
+/// Whether prose is quoting a fragment between single backticks.
+fn is_code_span(bytes: &[u8], span: Range<usize>) -> bool {
+    matches!(bytes[..span.start], [.., b' ', b'`'])
+        && matches!(bytes[span.end..], [b'`', b' ' | b'\n' | b'.' | b',', ..])
 }
 
 /// The bytes that [`Scanner::run`] acts on.

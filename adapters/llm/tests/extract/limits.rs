@@ -59,3 +59,15 @@ fn the_answer_is_found_after_a_flood() {
         );
     }
 }
+
+#[test]
+fn many_keys_and_many_repeats_are_compared() {
+    let members: String = (0..20_000).map(|key| format!("k{key}: 0, ")).collect();
+    let object = extract::<Value>(&format!("{{{members}{members}}}")).unwrap();
+    assert_eq!(object.as_object().unwrap().len(), 20_000);
+    fails::<Value>("DuplicateKey", &[&format!("{{{members} k7: 1}}")]);
+    gives::<Value>(
+        r#"{"a": 1, "b": 2}"#,
+        &[&"{a:1,b:2}{b:2,a:1}".repeat(10_000)],
+    );
+}

@@ -42,6 +42,7 @@ fn brackets_in_prose_do_not_hide_the_answer() {
             "It printed \"expected {\" twice. @A",
             "See [#41] and {#if x}: @A",
             "{it's odd} @A",
+            "Their file stops at `{\"port\": `, so: @A",
             "[6' tall] @A",
             "body {color: #fff} @A",
             "{url: https://example.com} @A",
