@@ -1,2 +1,40 @@
-//! Runs many fallible async jobs, a bounded number at a time.
+//! Runs many fallible async jobs, a bounded number at a time, on any executor, without spawning.
 #![no_std]
+
+extern crate alloc;
+#[cfg(any(feature = "std", fanlane_loom))]
+extern crate std;
+
+/// `Debug` that gives only the name, for types that hold closures and futures.
+macro_rules! opaque_debug {
+    ($($name:ident<$($parameter:ident),*>),*) => {$(
+        impl<$($parameter),*> core::fmt::Debug for $name<$($parameter),*> {
+            fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    )*};
+}
+
+mod cancel;
+mod clock;
+pub mod gate;
+mod histogram;
+mod outcome;
+mod pool;
+mod runner;
+mod shape;
+mod sync;
+mod task;
+pub mod testing;
+
+pub use cancel::{CancelToken, Stopped};
+pub use clock::{BoxClock, Clock, NoClock};
+pub use outcome::{Failure, FailureKind, Money, Name, Usage, Verdict};
+pub use pool::{Batch, BatchStream, Fold, Pool, TryBatch, map, map_stream, try_map};
+#[cfg(feature = "serde")]
+pub use runner::Settings;
+pub use runner::{Event, Runner, Settled, Step};
+pub use shape::{Pipeline, Single};
+pub use task::work::{self, Work};
+pub use task::{Attempt, Backoff, BoxTask, Hedge, LocalBoxTask, Task, once, task, task_with};

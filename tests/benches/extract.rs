@@ -52,17 +52,12 @@ fn findings(count: u32) -> String {
         })
     };
     // In an object, because llm_json misreads an array of objects that follows prose.
-    format!(
-        "{:#}",
-        json!({ "findings": (0..count).map(finding).collect::<Value>() })
-    )
+    format!("{:#}", json!({ "findings": (0..count).map(finding).collect::<Value>() }))
 }
 
 /// Single quotes, a bare key and trailing commas, which both libraries mend.
 fn sloppy(json: &str) -> String {
-    json.replace("\"line\"", "line")
-        .replace('"', "'")
-        .replace("\n    }", ",\n    }")
+    json.replace("\"line\"", "line").replace('"', "'").replace("\n    }", ",\n    }")
 }
 
 fn fenced(json: &str) -> String {
@@ -71,10 +66,7 @@ fn fenced(json: &str) -> String {
 
 /// llm_json's shortest way to a `T`: `loads` would parse the text twice more.
 fn llm_json<T: DeserializeOwned>(reply: &str) -> T {
-    let options = llm_json::RepairOptions {
-        skip_json_loads: true,
-        ..Default::default()
-    };
+    let options = llm_json::RepairOptions { skip_json_loads: true, ..Default::default() };
     serde_json::from_str(&llm_json::repair_json(reply, &options).unwrap()).unwrap()
 }
 
@@ -96,17 +88,12 @@ impl Bench {
             .nresamples(2_000)
             .output_directory(&output)
             .configure_from_args();
-        Self {
-            criterion,
-            output,
-            summary: Vec::new(),
-        }
+        Self { criterion, output, summary: Vec::new() }
     }
 
     /// The median in nanoseconds, unless criterion skipped the case.
     fn time<R>(&mut self, id: &str, run: impl Fn() -> R) -> Option<f64> {
-        self.criterion
-            .bench_function(id, |bencher| bencher.iter(&run));
+        self.criterion.bench_function(id, |bencher| bencher.iter(&run));
         let estimates = std::fs::read(self.output.join(id).join("new/estimates.json")).ok()?;
         serde_json::from_slice::<Value>(&estimates).unwrap()["median"]["point_estimate"].as_f64()
     }
@@ -120,28 +107,18 @@ impl Bench {
         let expected: T = serde_json::from_str(json).unwrap();
         assert_eq!(extract::<T>(reply).unwrap(), expected, "{name}");
         assert_eq!(peer(reply), expected, "{name}, peer");
-        let ours = self.time(&format!("{name}-extract"), || {
-            extract::<T>(black_box(reply)).unwrap()
-        });
+        let ours =
+            self.time(&format!("{name}-extract"), || extract::<T>(black_box(reply)).unwrap());
         let theirs = self.time(&format!("{name}-peer"), || peer(black_box(reply)));
         let (ours, theirs) = ours.zip(theirs)?;
-        Some((
-            ours,
-            theirs,
-            format!(
-                "{name:24} {:7} B {ours:9.0} ns {theirs:9.0} ns",
-                reply.len()
-            ),
-        ))
+        Some((ours, theirs, format!("{name:24} {:7} B {ours:9.0} ns {theirs:9.0} ns", reply.len())))
     }
 
     fn clean<T: DeserializeOwned + PartialEq + Debug>(&mut self, name: &str, json: &str) {
         let bare = |reply: &str| serde_json::from_str::<T>(reply).unwrap();
         if let Some((ours, bare, row)) = self.pair(name, (json, json), bare) {
-            self.summary.push(format!(
-                "{row}  {:.2}x the time of serde_json (goal 1.5)",
-                ours / bare
-            ));
+            self.summary
+                .push(format!("{row}  {:.2}x the time of serde_json (goal 1.5)", ours / bare));
         }
     }
 
@@ -152,10 +129,7 @@ impl Bench {
         json: &str,
     ) {
         if let Some((ours, peer, row)) = self.pair(name, (reply, json), llm_json::<T>) {
-            self.summary.push(format!(
-                "{row}  {:.2}x the speed of llm_json (goal 2)",
-                peer / ours
-            ));
+            self.summary.push(format!("{row}  {:.2}x the speed of llm_json (goal 2)", peer / ours));
         }
     }
 
@@ -164,9 +138,7 @@ impl Bench {
         let [small, large] = [1 << 18, 1 << 20].map(|bytes| {
             let reply = unit.repeat(bytes / unit.len()) + "\n" + &fenced(LABEL);
             assert_eq!(extract::<Label>(&reply).unwrap().priority, 3, "{name}");
-            self.time(&format!("{name}-{bytes}"), || {
-                extract::<Label>(black_box(&reply))
-            })
+            self.time(&format!("{name}-{bytes}"), || extract::<Label>(black_box(&reply)))
         });
         if let Some((small, large)) = small.zip(large) {
             let (ms, growth) = (large / 1e6, large / small);
@@ -183,10 +155,7 @@ fn main() {
     let numbers = (0..10_000).collect::<Value>().to_string();
     let scores: Value = (0..10_000).map(|n| f64::from(n) / 8.0).collect();
     let padded = json!({ "label": "invoices", "priority": 3, "scores": scores }).to_string();
-    let keys = (0..10_000)
-        .map(|n| (format!("key-{n}"), n))
-        .collect::<Value>()
-        .to_string();
+    let keys = (0..10_000).map(|n| (format!("key-{n}"), n)).collect::<Value>().to_string();
 
     bench.clean::<Label>("clean-small-struct", LABEL);
     bench.clean::<Value>("clean-small-value", LABEL);

@@ -62,10 +62,7 @@ fn fit<T: DeserializeOwned>(json: &str) -> Result<Option<T>, ExtractError> {
         return Ok(value.ok());
     }
     let tree = Tree::new(json);
-    match (
-        strict::read(&tree.without_repeats(), &watch),
-        tree.conflict(),
-    ) {
+    match (strict::read(&tree.without_repeats(), &watch), tree.conflict()) {
         (Ok(_), Some(conflict)) => Err(conflict),
         (value, _) => Ok(value.ok()),
     }
@@ -82,11 +79,7 @@ fn could_fit<T: DeserializeOwned>(start: &str) -> bool {
 /// or else the longest of the highest rank.
 fn explain<T: DeserializeOwned>(reply: &str, scan: &Scan) -> ExtractError {
     let is_cut = |found: &&Found| matches!(found.form, Form::Unfinished | Form::BrokenOff);
-    let longest = || {
-        scan.found
-            .iter()
-            .max_by_key(|found| (found.fenced, found.json.len()))
-    };
+    let longest = || scan.found.iter().max_by_key(|found| (found.fenced, found.json.len()));
     let Some(found) = scan.found.last().filter(is_cut).or_else(longest) else {
         return ExtractError::NoJson;
     };
@@ -100,10 +93,7 @@ fn explain<T: DeserializeOwned>(reply: &str, scan: &Scan) -> ExtractError {
 
 fn malformed(reply: &str, offset: usize, expected: &str) -> ExtractError {
     let excerpt: String = reply[offset..].chars().take(40).collect();
-    let message = abridge(
-        &format!("expected {expected} at `{excerpt}`"),
-        MESSAGE_CHARS,
-    );
+    let message = abridge(&format!("expected {expected} at `{excerpt}`"), MESSAGE_CHARS);
     ExtractError::Malformed { offset, message }
 }
 

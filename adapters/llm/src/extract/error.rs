@@ -81,11 +81,8 @@ pub(super) const MESSAGE_CHARS: usize = 240;
 /// The middle goes, because serde says what it found first and what it expected last.
 pub(super) fn abridge(text: &str, limit: usize) -> String {
     let length = text.chars().count();
-    let cut = if length > limit {
-        limit / 3..=length - (limit - limit / 3)
-    } else {
-        length..=length
-    };
+    let cut =
+        if length > limit { limit / 3..=length - (limit - limit / 3) } else { length..=length };
     let shown = text.chars().enumerate().filter_map(|(index, c)| match c {
         _ if cut.contains(&index) => (index == *cut.start()).then_some('…'),
         c if c.is_control() => Some(' '),

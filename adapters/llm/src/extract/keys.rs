@@ -54,8 +54,7 @@ pub(super) fn fingerprint(key: &[u8]) -> u64 {
     } else if let (Some(first), Some(last)) = (key.first_chunk(), key.last_chunk()) {
         u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last))
     } else {
-        key.iter()
-            .fold(0, |word, &byte| word << 8 | u64::from(byte))
+        key.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))
     };
     hash.rotate_left(29) ^ tail
 }

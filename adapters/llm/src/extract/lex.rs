@@ -48,11 +48,7 @@ pub(super) struct Lexer<'a> {
 
 impl<'a> Lexer<'a> {
     pub(super) fn new(text: &'a str, at: usize) -> Self {
-        Self {
-            text,
-            start: at,
-            end: at,
-        }
+        Self { text, start: at, end: at }
     }
 
     #[inline(always)] // The caller's match on the token then merges with the match here.
@@ -73,10 +69,7 @@ impl<'a> Lexer<'a> {
                 b'"' | b'\'' => match quoted(bytes, at) {
                     Quoted::Closed { end, plain } => {
                         self.end = end;
-                        Token::Text {
-                            source: &self.text[at..end],
-                            plain,
-                        }
+                        Token::Text { source: &self.text[at..end], plain }
                     }
                     Quoted::Stray => Token::Junk,
                     Quoted::Unclosed => Token::UnclosedText,
@@ -142,9 +135,7 @@ pub(super) fn skip_plain(bytes: &[u8], mut at: usize, quote: u8) -> usize {
         }
         at += 8;
     }
-    skip_while(bytes, at, |byte| {
-        byte != quote && !matches!(byte, b'"' | b'\\' | ..b' ')
-    })
+    skip_while(bytes, at, |byte| byte != quote && !matches!(byte, b'"' | b'\\' | ..b' '))
 }
 
 /// Where the comment at `start` ends, if there is one.
@@ -189,9 +180,7 @@ pub(super) fn skip_while(bytes: &[u8], mut at: usize, skip: impl Fn(u8) -> bool)
 
 #[inline]
 pub(super) fn skip_space(bytes: &[u8], at: usize) -> usize {
-    skip_while(bytes, at, |byte| {
-        matches!(byte, b' ' | b'\n' | b'\r' | b'\t')
-    })
+    skip_while(bytes, at, |byte| matches!(byte, b' ' | b'\n' | b'\r' | b'\t'))
 }
 
 /// The first byte from `at` on that is not white space.

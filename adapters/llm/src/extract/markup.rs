@@ -25,11 +25,7 @@ impl ThinkTag {
         // Attributes may follow the name, but `<think it over>` is prose.
         let rest = &bytes[name_end..last];
         let is_tag = rest.trim_ascii().is_empty() || (rest[0] == b' ' && rest.contains(&b'='));
-        (is_tag && bytes.get(last) == Some(&b'>')).then_some(Self {
-            closing,
-            name,
-            end: last + 1,
-        })
+        (is_tag && bytes.get(last) == Some(&b'>')).then_some(Self { closing, name, end: last + 1 })
     }
 
     pub(super) fn closes(self, opening: Self) -> bool {

@@ -161,12 +161,7 @@ pub(super) fn rewrite(text: &str, start: usize, json: &mut String) -> Result<usi
             _ => break Cause::Unexpected(expect),
         };
     };
-    Err(Stop {
-        cause,
-        at: lexer.start,
-        open,
-        looks_like_json,
-    })
+    Err(Stop { cause, at: lexer.start, open, looks_like_json })
 }
 
 const LITERALS: [(&str, &str); 6] = [
@@ -182,17 +177,12 @@ fn scalar(word: &str) -> Option<&str> {
     if is_number(word.as_bytes()) {
         return Some(word);
     }
-    LITERALS
-        .iter()
-        .find(|(spelling, _)| *spelling == word)
-        .map(|(_, json)| *json)
+    LITERALS.iter().find(|(spelling, _)| *spelling == word).map(|(_, json)| *json)
 }
 
 fn starts_scalar(word: &str) -> bool {
     word.starts_with(|c: char| c == '-' || c.is_ascii_digit())
-        || LITERALS
-            .iter()
-            .any(|(spelling, _)| spelling.starts_with(word))
+        || LITERALS.iter().any(|(spelling, _)| spelling.starts_with(word))
 }
 
 /// JSON's grammar exactly: `010` may be octal, and `1,000` is not two numbers.
@@ -219,8 +209,7 @@ fn is_number(word: &[u8]) -> bool {
 }
 
 fn is_bare_key(word: &str) -> bool {
-    word.chars()
-        .all(|c| c.is_alphanumeric() || matches!(c, '_' | '$' | '-' | '.'))
+    word.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '$' | '-' | '.'))
 }
 
 /// Appends a quoted string as JSON, unless it has an escape or a control character of no one
@@ -239,11 +228,7 @@ fn push_string(source: &str, json: &mut String) -> Option<()> {
             [b'\r', ..] => (1, "\\r"),
             [b'\t', ..] => (1, "\\t"),
             [b'\\', b'\'', ..] => (2, "'"),
-            [
-                b'\\',
-                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't',
-                ..,
-            ] => (2, &rest[..2]),
+            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => (2, &rest[..2]),
             [b'\\', b'u', hex @ ..] if hex.get(..4)?.iter().all(u8::is_ascii_hexdigit) => {
                 (6, &rest[..6])
             }

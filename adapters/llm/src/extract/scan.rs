@@ -55,13 +55,8 @@ pub(super) fn scan(reply: &str) -> Result<Scan, ExtractError> {
         doubted: 0,
     };
     scanner.run()?;
-    scanner
-        .found
-        .retain(|found| found.form != Form::Whole || found.json.start >= scanner.doubted);
-    Ok(Scan {
-        found: scanner.found,
-        json: scanner.json,
-    })
+    scanner.found.retain(|found| found.form != Form::Whole || found.json.start >= scanner.doubted);
+    Ok(Scan { found: scanner.found, json: scanner.json })
 }
 
 struct Scanner<'a> {
@@ -151,8 +146,7 @@ impl Scanner<'_> {
             self.mark_broken(self.open.len(), start);
         }
         let found = self.found.len();
-        self.open
-            .extend(stop.open.outermost_first().map(|bracket| (bracket, found)));
+        self.open.extend(stop.open.outermost_first().map(|bracket| (bracket, found)));
         Ok(stop.at)
     }
 
@@ -162,8 +156,7 @@ impl Scanner<'_> {
             Some(&(bracket, found)) if bracket == Bracket::of(self.bytes[at]) => {
                 self.open.pop().or_else(|| self.abandoned.take());
                 self.found.truncate(found);
-                self.broken
-                    .take_if(|broken| broken.depth == self.open.len());
+                self.broken.take_if(|broken| broken.depth == self.open.len());
                 self.reopen_if_member(at + 1);
             }
             _ => {}
@@ -213,9 +206,7 @@ impl Scanner<'_> {
             }
             self.fence = fence;
         }
-        self.skip_lone_string(skip_while(self.bytes, run.end, |byte| {
-            byte.is_ascii_alphanumeric()
-        }))
+        self.skip_lone_string(skip_while(self.bytes, run.end, |byte| byte.is_ascii_alphanumeric()))
     }
 
     /// Skips a string between open brackets. In prose, quotation marks mean nothing.
@@ -252,10 +243,7 @@ impl Scanner<'_> {
         let plausible = self.broken.is_some()
             && self.bytes[at - 1] != b':'
             && (self.bytes[at] == b'/' || self.bytes.get(at + 1) == Some(&b' '));
-        plausible
-            .then(|| comment_end(self.bytes, at))
-            .flatten()
-            .unwrap_or(at + 1)
+        plausible.then(|| comment_end(self.bytes, at)).flatten().unwrap_or(at + 1)
     }
 
     /// Skips a JSON string that is all of the reply or fence: what it holds is nested in it.
@@ -345,9 +333,7 @@ impl Scanner<'_> {
 /// Whether prose is speaking of the bracket itself, as in `a "[" is missing`.
 fn is_quoted_bracket(bytes: &[u8], at: usize) -> bool {
     matches!(bytes[..at], [.., quote @ (b'"' | b'\'')] if bytes.get(at + 1) == Some(&quote))
-        && !bytes
-            .get(at + 2)
-            .is_some_and(|&byte| is_word(byte) && byte != b'.')
+        && !bytes.get(at + 2).is_some_and(|&byte| is_word(byte) && byte != b'.')
 }
 
 /// Whether prose is quoting a fragment between single backticks.

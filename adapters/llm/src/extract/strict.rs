@@ -43,11 +43,7 @@ impl Watch {
 
     #[inline]
     fn over<X>(&self, inner: X, role: Role) -> Strict<'_, X> {
-        Strict {
-            inner,
-            watch: self,
-            role,
-        }
+        Strict { inner, watch: self, role }
     }
 }
 
@@ -116,8 +112,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<'_, D> {
         if self.role == Role::Element {
             return Err(Error::invalid_type(Unexpected::Seq, &OBJECT));
         }
-        self.inner
-            .deserialize_identifier(self.watch.over(visitor, self.role))
+        self.inner.deserialize_identifier(self.watch.over(visitor, self.role))
     }
 
     /// Visits the value, where serde_json would skip it and its keys unseen.
@@ -176,24 +171,18 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Strict<'_, V> {
 
     #[inline]
     fn visit_newtype_struct<D: Deserializer<'de>>(self, value: D) -> Result<V::Value, D::Error> {
-        self.inner
-            .visit_newtype_struct(self.watch.over(value, self.role))
+        self.inner.visit_newtype_struct(self.watch.over(value, self.role))
     }
 
     #[inline]
     fn visit_seq<A: SeqAccess<'de>>(self, elements: A) -> Result<V::Value, A::Error> {
-        self.inner
-            .visit_seq(self.watch.over(elements, Role::Element))
+        self.inner.visit_seq(self.watch.over(elements, Role::Element))
     }
 
     #[inline]
     fn visit_map<A: MapAccess<'de>>(self, inner: A) -> Result<V::Value, A::Error> {
         let (watch, mut keys) = (self.watch, Keys::default());
-        let value = self.inner.visit_map(Members {
-            inner,
-            watch,
-            keys: &mut keys,
-        });
+        let value = self.inner.visit_map(Members { inner, watch, keys: &mut keys });
         // Also after an error, which the repeat itself may have caused.
         if keys.has_repeat() {
             watch.suspicious.set(true);
@@ -203,11 +192,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Strict<'_, V> {
 
     #[inline]
     fn visit_enum<A: EnumAccess<'de>>(self, variant: A) -> Result<V::Value, A::Error> {
-        let role = if self.role == Role::Key {
-            Role::Key
-        } else {
-            Role::Value
-        };
+        let role = if self.role == Role::Key { Role::Key } else { Role::Value };
         self.inner.visit_enum(self.watch.over(variant, role))
     }
 }
@@ -247,8 +232,7 @@ impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Strict<'_, A> {
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        self.inner
-            .next_element_seed(self.watch.over(seed, Role::Element))
+        self.inner.next_element_seed(self.watch.over(seed, Role::Element))
     }
 }
 
@@ -275,8 +259,7 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Members<'_, A> {
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        self.inner
-            .next_value_seed(self.watch.over(seed, Role::Value))
+        self.inner.next_value_seed(self.watch.over(seed, Role::Value))
     }
 }
 
@@ -306,8 +289,7 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Strict<'_, A> {
 
     #[inline]
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
-        self.inner
-            .newtype_variant_seed(self.watch.over(seed, self.role))
+        self.inner.newtype_variant_seed(self.watch.over(seed, self.role))
     }
 
     #[inline]
@@ -316,7 +298,6 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Strict<'_, A> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, A::Error> {
-        self.inner
-            .struct_variant(fields, ObjectOnly(self.watch.over(visitor, self.role)))
+        self.inner.struct_variant(fields, ObjectOnly(self.watch.over(visitor, self.role)))
     }
 }

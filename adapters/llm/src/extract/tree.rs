@@ -35,12 +35,7 @@ enum Node<'a> {
 impl<'a> Tree<'a> {
     /// Reads a whole value that `rewrite` produced, so its syntax and depth are known to be good.
     pub(super) fn new(json: &'a str) -> Self {
-        let mut tree = Self {
-            json,
-            root: None,
-            repeats: Vec::new(),
-            conflict: Vec::new(),
-        };
+        let mut tree = Self { json, root: None, repeats: Vec::new(), conflict: Vec::new() };
         tree.root = tree.node(&mut Lexer::new(json, 0));
         tree.repeats.sort_unstable_by_key(|member| member.start);
         tree
@@ -79,10 +74,9 @@ impl<'a> Tree<'a> {
                 Token::Close(_) | Token::Junk | Token::UnclosedText | Token::End => return None,
                 Token::Open(Bracket::Array) => self.array(lexer),
                 Token::Open(Bracket::Object) => self.object(lexer),
-                Token::Text {
-                    source,
-                    plain: true,
-                } => Node::Text(source[1..source.len() - 1].into()),
+                Token::Text { source, plain: true } => {
+                    Node::Text(source[1..source.len() - 1].into())
+                }
                 Token::Text { source, .. } => match serde_json::from_str::<String>(source) {
                     Ok(text) => Node::Text(text.into()),
                     // Half a surrogate pair is no text.

@@ -57,13 +57,7 @@ fn a_cut_off_value_that_could_not_have_won_is_skipped() {
 fn a_value_inside_a_valid_one_is_no_candidate() {
     fails::<City>(
         "WrongShape",
-        &[
-            "[@A]",
-            "So {\"city\": @A}",
-            "{city: @A,}",
-            "['@A']",
-            "[/* @A */]",
-        ],
+        &["[@A]", "So {\"city\": @A}", "{city: @A,}", "['@A']", "[/* @A */]"],
     );
 }
 

@@ -31,19 +31,12 @@ fn a_duplicate_key_is_named() {
 fn malformed_json_is_quoted_where_it_breaks() {
     let error = error::<City>("é {rank: top}");
     assert!(matches!(error, ExtractError::Malformed { offset: 10, .. }));
-    assert_eq!(
-        error.to_string(),
-        "the JSON is malformed: expected a JSON value at `top}`"
-    );
+    assert_eq!(error.to_string(), "the JSON is malformed: expected a JSON value at `top}`");
 }
 
 #[test]
 fn the_error_is_about_the_likeliest_answer() {
-    assert!(
-        error::<City>("By [1], {name: 'Rome'} [2]")
-            .to_string()
-            .contains("`rank`")
-    );
+    assert!(error::<City>("By [1], {name: 'Rome'} [2]").to_string().contains("`rank`"));
     fails::<City>("Malformed", &["By [1], {name: 'Rome', rank: top}"]);
     fails::<City>("WrongShape", &["Form {name: <text>} gives {name: 'Rome'}"]);
 }
@@ -52,12 +45,6 @@ fn the_error_is_about_the_likeliest_answer() {
 fn a_message_is_one_short_line_that_keeps_what_was_expected() {
     let long = "é\n".repeat(5_000);
     let message = error::<Atlas>(&format!("{{'{long}': [{{rank: '{long}'}}]}}")).to_string();
-    assert!(
-        message.chars().count() <= 400 && !message.contains('\n'),
-        "{message}"
-    );
-    assert!(
-        message.contains("[0].rank`") && message.ends_with("expected i64"),
-        "{message}"
-    );
+    assert!(message.chars().count() <= 400 && !message.contains('\n'), "{message}");
+    assert!(message.contains("[0].rank`") && message.ends_with("expected i64"), "{message}");
 }

@@ -8,14 +8,8 @@ use crate::{City, expand, fails, gives};
 #[test]
 fn nesting_stops_at_127_levels() {
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
-    gives::<Value>(
-        &nested(127),
-        &[&nested(127), &format!("{0} or {0}", nested(127))],
-    );
-    fails::<Value>(
-        "TooDeep",
-        &[&nested(128), &"[".repeat(1 << 20), &"{a:".repeat(1 << 18)],
-    );
+    gives::<Value>(&nested(127), &[&nested(127), &format!("{0} or {0}", nested(127))]);
+    fails::<Value>("TooDeep", &[&nested(128), &"[".repeat(1 << 20), &"{a:".repeat(1 << 18)]);
     let in_ignored_field = format!(r#"{{"name": "", "rank": 1, "x": {}}}"#, nested(127));
     fails::<City>("TooDeep", &[&in_ignored_field]);
 }
@@ -52,11 +46,7 @@ fn the_answer_is_found_after_a_flood() {
     ];
     for unit in units {
         let reply = unit.repeat((1 << 18) / unit.len()) + &expand("\n```json\n@A\n```");
-        assert_eq!(
-            extract::<City>(&reply).map(|city| city.rank),
-            Ok(1),
-            "{unit}"
-        );
+        assert_eq!(extract::<City>(&reply).map(|city| city.rank), Ok(1), "{unit}");
     }
 }
 
@@ -66,8 +56,5 @@ fn many_keys_and_many_repeats_are_compared() {
     let object = extract::<Value>(&format!("{{{members}{members}}}")).unwrap();
     assert_eq!(object.as_object().unwrap().len(), 20_000);
     fails::<Value>("DuplicateKey", &[&format!("{{{members} k7: 1}}")]);
-    gives::<Value>(
-        r#"{"a": 1, "b": 2}"#,
-        &[&"{a:1,b:2}{b:2,a:1}".repeat(10_000)],
-    );
+    gives::<Value>(r#"{"a": 1, "b": 2}"#, &[&"{a:1,b:2}{b:2,a:1}".repeat(10_000)]);
 }

@@ -41,10 +41,7 @@ fn gives<T: DeserializeOwned + PartialEq + Debug>(expected: &str, replies: &[&st
 fn fails<T: DeserializeOwned + Debug>(kind: &str, replies: &[&str]) {
     for reply in replies {
         let outcome = format!("{:?}", extract::<T>(&expand(reply)));
-        assert!(
-            outcome.starts_with(&format!("Err({kind}")),
-            "{reply} gave {outcome}"
-        );
+        assert!(outcome.starts_with(&format!("Err({kind}")), "{reply} gave {outcome}");
     }
 }
 

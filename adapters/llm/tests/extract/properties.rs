@@ -27,9 +27,7 @@ fn pick<'a>(rng: &mut Rng, choices: &[&'a str]) -> &'a str {
 }
 
 fn text(rng: &mut Rng, pieces: usize) -> String {
-    (0..rng.usize(..pieces))
-        .map(|_| pick(rng, PIECES))
-        .collect()
+    (0..rng.usize(..pieces)).map(|_| pick(rng, PIECES)).collect()
 }
 
 fn container(rng: &mut Rng, depth: u32) -> Value {
@@ -37,9 +35,7 @@ fn container(rng: &mut Rng, depth: u32) -> Value {
     if rng.bool() {
         (0..length).map(|_| value(rng, depth)).collect()
     } else {
-        (0..length)
-            .map(|_| (text(rng, 3), value(rng, depth)))
-            .collect()
+        (0..length).map(|_| (text(rng, 3), value(rng, depth))).collect()
     }
 }
 
@@ -56,22 +52,13 @@ fn value(rng: &mut Rng, depth: u32) -> Value {
 
 fn sloppy_string(rng: &mut Rng, text: &str) -> String {
     let quote = pick(rng, &["\"", "'"]);
-    let escaped = text
-        .replace('\\', "\\\\")
-        .replace(quote, &format!("\\{quote}"));
-    format!(
-        "{quote}{}{quote}",
-        escaped.replace('\n', pick(rng, &["\n", "\\n"]))
-    )
+    let escaped = text.replace('\\', "\\\\").replace(quote, &format!("\\{quote}"));
+    format!("{quote}{}{quote}", escaped.replace('\n', pick(rng, &["\n", "\\n"])))
 }
 
 fn sloppy_list(rng: &mut Rng, members: &[String]) -> String {
     let gap = pick(rng, &["", " ", "\r\n", " /* ]' */ ", " // }\"\n", " # [\n"]);
-    let trailing = if !members.is_empty() && rng.bool() {
-        ","
-    } else {
-        ""
-    };
+    let trailing = if !members.is_empty() && rng.bool() { "," } else { "" };
     format!("{gap}{}{trailing}{gap}", members.join(&format!(",{gap}")))
 }
 
@@ -83,10 +70,7 @@ fn sloppy(rng: &mut Rng, value: &Value) -> String {
         Value::Number(number) => number.to_string(),
         Value::String(text) => sloppy_string(rng, text),
         Value::Array(elements) => {
-            let elements: Vec<_> = elements
-                .iter()
-                .map(|element| sloppy(rng, element))
-                .collect();
+            let elements: Vec<_> = elements.iter().map(|element| sloppy(rng, element)).collect();
             format!("[{}]", sloppy_list(rng, &elements))
         }
         Value::Object(object) => {
@@ -94,11 +78,7 @@ fn sloppy(rng: &mut Rng, value: &Value) -> String {
             for (key, value) in object {
                 for _ in 0..if rng.u8(..8) == 0 { 2 } else { 1 } {
                     let is_bare = !key.is_empty() && key.chars().all(char::is_alphanumeric);
-                    let key = if is_bare {
-                        key.clone()
-                    } else {
-                        sloppy_string(rng, key)
-                    };
+                    let key = if is_bare { key.clone() } else { sloppy_string(rng, key) };
                     members.push(format!("{key}: {}", sloppy(rng, value)));
                 }
             }
@@ -130,17 +110,9 @@ fn a_value_survives_slips_and_surroundings() {
 #[test]
 fn two_values_agree_or_are_ambiguous() {
     for_each_case(|rng, value, written| {
-        let other = if rng.bool() {
-            value.clone()
-        } else {
-            container(rng, 1)
-        };
+        let other = if rng.bool() { value.clone() } else { container(rng, 1) };
         let reply = format!("{written} or {}", sloppy(rng, &other));
-        let expected = if other == value {
-            Ok(value)
-        } else {
-            Err(ExtractError::Ambiguous)
-        };
+        let expected = if other == value { Ok(value) } else { Err(ExtractError::Ambiguous) };
         assert_eq!(extract(&reply), expected, "{reply}");
     });
 }
@@ -151,11 +123,7 @@ fn every_cut_is_truncated() {
         let before = pick(rng, &["", "Like [0]: ", "```json\n"]);
         for (cut, _) in written.char_indices().skip(1).take(200) {
             let reply = format!("{before}{}", &written[..cut]);
-            assert_eq!(
-                extract::<Value>(&reply),
-                Err(ExtractError::Truncated),
-                "{reply}"
-            );
+            assert_eq!(extract::<Value>(&reply), Err(ExtractError::Truncated), "{reply}");
         }
     });
 }
@@ -163,15 +131,7 @@ fn every_cut_is_truncated() {
 #[test]
 fn nothing_comes_out_of_a_broken_container() {
     for_each_case(|rng, _, written| {
-        let opening = pick(
-            rng,
-            &[
-                "{\"a\": oops, \"b\": ",
-                "[..., ",
-                "{\"a\": 1 \"b\": ",
-                "[[0] ",
-            ],
-        );
+        let opening = pick(rng, &["{\"a\": oops, \"b\": ", "[..., ", "{\"a\": 1 \"b\": ", "[[0] "]);
         let reply = format!("{opening}{written}{}", pick(rng, &["", "}", "]", ", "]));
         assert!(extract::<Value>(&reply).is_err(), "{reply}");
     });

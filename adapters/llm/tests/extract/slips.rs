@@ -28,10 +28,7 @@ fn comments_are_dropped() {
 fn single_quotes_are_quotes() {
     gives::<Value>(
         r#"["it's", "\"a\"", "\\", "", "é\n"]"#,
-        &[
-            r#"['it\'s', '"a"', '\\', '', '\u00e9\n']"#,
-            r#"["it\'s", '\"a\"', "\\", "", 'é\n']"#,
-        ],
+        &[r#"['it\'s', '"a"', '\\', '', '\u00e9\n']"#, r#"["it\'s", '\"a\"', "\\", "", 'é\n']"#],
     );
 }
 
@@ -45,18 +42,12 @@ fn bare_keys_are_keys() {
 
 #[test]
 fn python_literals_are_literals_outside_strings() {
-    gives::<Value>(
-        r#"[true, false, null, "None"]"#,
-        &["[True,False,None,'None']"],
-    );
+    gives::<Value>(r#"[true, false, null, "None"]"#, &["[True,False,None,'None']"]);
 }
 
 #[test]
 fn raw_line_breaks_and_tabs_stay_in_the_string() {
-    gives::<Value>(
-        r#"["a\r\n```\n\tb"]"#,
-        &["[\"a\r\n```\n\tb\"]", "```\n['a\r\n```\n\tb']\n```"],
-    );
+    gives::<Value>(r#"["a\r\n```\n\tb"]"#, &["[\"a\r\n```\n\tb\"]", "```\n['a\r\n```\n\tb']\n```"]);
 }
 
 #[test]

@@ -57,11 +57,7 @@ fn an_array_is_not_a_struct_at_any_depth() {
     fails::<BTreeMap<String, (u8, City)>>("WrongShape", &[r#"{"a": [1, ["Oslo", 1]]}"#]);
     fails::<Trip>(
         "WrongShape",
-        &[
-            r#"{"To": ["Oslo", 1]}"#,
-            r#"{"Between": [@A, ["Oslo", 1]]}"#,
-            r#"{"Walk": [3]}"#,
-        ],
+        &[r#"{"To": ["Oslo", 1]}"#, r#"{"Between": [@A, ["Oslo", 1]]}"#, r#"{"Walk": [3]}"#],
     );
     fails::<Action>("WrongShape", &[r#"["Wait", 3]"#]);
 }
@@ -98,24 +94,16 @@ fn a_key_with_two_values_is_refused() {
             "@B\n```\n{name: 'Oslo', rank: 1, rank: 2}\n```",
         ],
     );
-    fails::<Value>(
-        "DuplicateKey",
-        &[r#"[{"a": [1, 2], "a": [2, 1]}]"#, r#"{"": 1, "": null}"#],
-    );
+    fails::<Value>("DuplicateKey", &[r#"[{"a": [1, 2], "a": [2, 1]}]"#, r#"{"": 1, "": null}"#]);
     fails::<BTreeMap<u8, u8>>("DuplicateKey", &[r#"{"1": 1, "2": 2, "1": 3}"#]);
     fails::<BTreeMap<Side, u8>>("DuplicateKey", &[r#"{"Left": 1, "Left": 2}"#]);
-    fails::<Action>(
-        "DuplicateKey",
-        &[r#"{"do": "Wait", "hours": 1, "x": 1, "x": 2}"#],
-    );
+    fails::<Action>("DuplicateKey", &[r#"{"do": "Wait", "hours": 1, "x": 1, "x": 2}"#]);
     fails::<Trip>("DuplicateKey", &[r#"{"To": @A, "To": @B}"#]);
 }
 
 #[test]
 fn a_repeat_is_found_between_any_two_of_many_keys() {
-    let members: String = (0..40)
-        .map(|key| format!("\"{}\": 0,", "k".repeat(key)))
-        .collect();
+    let members: String = (0..40).map(|key| format!("\"{}\": 0,", "k".repeat(key))).collect();
     for key in 0..40 {
         let reply = format!("{{{members} \"{}\": 1}}", "k".repeat(key));
         fails::<Value>("DuplicateKey", &[&reply]);
@@ -135,8 +123,5 @@ fn a_key_repeated_with_the_same_value_counts_once() {
     gives::<Trip>(r#"{"To": @A}"#, &[r#"{"To": @A, "To": @A}"#]);
     let long =
         extract::<BTreeMap<char, u128>>("{a: 100000000000000000001, a: 100000000000000000001}");
-    assert_eq!(
-        long,
-        Ok(BTreeMap::from([('a', 100_000_000_000_000_000_001)]))
-    );
+    assert_eq!(long, Ok(BTreeMap::from([('a', 100_000_000_000_000_000_001)])));
 }

@@ -106,11 +106,7 @@ fn different_candidates_of_one_rank_are_ambiguous() {
     );
     fails::<Vec<u128>>(
         "Ambiguous",
-        &[
-            "[1, 2] [2, 1]",
-            "[] [0]",
-            "[100000000000000000000001] [100000000000000000000002]",
-        ],
+        &["[1, 2] [2, 1]", "[] [0]", "[100000000000000000000001] [100000000000000000000002]"],
     );
 }
 
@@ -152,11 +148,7 @@ fn reasoning_is_never_the_answer() {
     );
     fails::<City>(
         "NoJson",
-        &[
-            "<think>@A</think>",
-            "```\n@A\n```</thinking>No idea.",
-            "@A [1, # hm</think>",
-        ],
+        &["<think>@A</think>", "```\n@A\n```</thinking>No idea.", "@A [1, # hm</think>"],
     );
     fails::<City>(
         "",
@@ -186,19 +178,11 @@ fn unclosed_reasoning_is_truncated() {
 
 #[test]
 fn markup_inside_a_string_is_text() {
-    for text in [
-        "<think>",
-        "</think>",
-        "```json [1] ```",
-        "} ] { [",
-        "/* a */ // b # c",
-        "“a” it's",
-    ] {
+    for text in
+        ["<think>", "</think>", "```json [1] ```", "} ] { [", "/* a */ // b # c", "“a” it's"]
+    {
         let json = format!(r#"{{"text": "{text}"}}"#);
-        let (fenced, after) = (
-            format!("```json\n{json}\n```"),
-            format!("<think>a</think>{json}."),
-        );
+        let (fenced, after) = (format!("```json\n{json}\n```"), format!("<think>a</think>{json}."));
         gives::<Value>(&json, &[&json, &fenced, &after]);
     }
 }

@@ -1,0 +1,265 @@
+//! Stopping runs from outside, and saying why a run stopped.
+
+use alloc::{collections::BTreeMap, vec, vec::Vec};
+use core::fmt;
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker};
+
+use crate::sync::atomic::{AtomicU8, Ordering};
+use crate::sync::{Arc, Mutex};
+use crate::{Failure, FailureKind, Name};
+
+/// How far a stop goes. It only ever rises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Force {
+    /// Start nothing new.
+    Drain = 1,
+    /// Drop running attempts too.
+    Abort = 2,
+}
+
+/// An order to stop a run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Halt {
+    pub(crate) force: Force,
+    pub(crate) kind: FailureKind,
+    pub(crate) reason: Name,
+}
+
+impl Halt {
+    pub(crate) fn new(force: Force, kind: FailureKind, reason: impl Into<Name>) -> Self {
+        Self { force, kind, reason: reason.into() }
+    }
+
+    pub(crate) fn failure<E>(&self) -> Failure<E> {
+        Failure::new(self.kind).with_reason(&self.reason)
+    }
+}
+
+/// Says why a run ended before its input did, and hands back what the consumer had built.
+///
+/// Every item that the run pulled has had its outcome delivered.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Stopped<B = ()> {
+    pub(crate) halt: Halt,
+    pub(crate) state: B,
+}
+
+impl<B> Stopped<B> {
+    /// What stopped the run: `Cancelled`, `Deadline` or `Stopped`.
+    pub fn kind(&self) -> FailureKind {
+        self.halt.kind
+    }
+
+    /// The cause in words.
+    pub fn reason(&self) -> &str {
+        &self.halt.reason
+    }
+
+    /// A fold's state, or the outcomes collected from a stream.
+    pub fn into_inner(self) -> B {
+        self.state
+    }
+}
+
+impl<B> fmt::Display for Stopped<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the run ended early: {}", self.reason())
+    }
+}
+
+impl<B> fmt::Debug for Stopped<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Stopped")
+            .field("kind", &self.kind())
+            .field("reason", &self.reason())
+            .finish_non_exhaustive()
+    }
+}
+
+impl<B> core::error::Error for Stopped<B> {}
+
+/// Stops the runs that were given it with [`Runner::cancel_on`](crate::Runner::cancel_on).
+///
+/// Clones are the same token, and may be used from any thread or handed to outside work.
+///
+/// ```
+/// use fanlane::{CancelToken, FailureKind, Runner, task};
+/// # futures_lite::future::block_on(async {
+/// let stop = CancelToken::new();
+/// stop.cancel("the user left");
+/// let runner = Runner::untimed().cancel_on(&stop.child());
+/// let settled = runner.run(task("greet", |_| async { Ok::<_, ()>("hello") })).await;
+/// let failure = settled.result().unwrap_err();
+/// assert_eq!((failure.kind(), failure.reason()), (FailureKind::Cancelled, Some("the user left")));
+/// # });
+/// ```
+#[derive(Clone, Default)]
+pub struct CancelToken(Arc<Node>);
+
+/// A child points to its parent and nothing points back, so an unused child leaves no trace.
+#[derive(Default)]
+struct Node {
+    /// The `Force` so far, or 0.
+    force: AtomicU8,
+    state: Mutex<State>,
+    parent: Option<CancelToken>,
+}
+
+#[derive(Default)]
+struct State {
+    reason: Name,
+    watchers: BTreeMap<u64, Waker>,
+    next_key: u64,
+}
+
+impl CancelToken {
+    /// A token that has not been used.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A token that stops when this one does, and can also be stopped alone.
+    #[must_use]
+    pub fn child(&self) -> Self {
+        Self(Arc::new(Node {
+            force: AtomicU8::new(0),
+            state: Mutex::default(),
+            parent: Some(self.clone()),
+        }))
+    }
+
+    /// Drops running attempts at once and starts nothing new.
+    pub fn cancel(&self, reason: impl Into<Name>) {
+        self.raise(Force::Abort, reason.into());
+    }
+
+    /// Starts nothing new, and lets running attempts finish. A later `cancel` still drops them.
+    pub fn drain(&self, reason: impl Into<Name>) {
+        self.raise(Force::Drain, reason.into());
+    }
+
+    /// Whether this token or an ancestor has been cancelled. Draining does not count.
+    pub fn is_cancelled(&self) -> bool {
+        self.force() == Some(Force::Abort)
+    }
+
+    /// Why it was cancelled or else drained, if it was.
+    pub fn reason(&self) -> Option<Name> {
+        self.halt().map(|halt| halt.reason)
+    }
+
+    /// Waits until the token is cancelled, and gives the reason. Draining does not end the wait,
+    /// since work that is under way should then finish.
+    ///
+    /// # Cancel safety
+    /// Dropping it loses nothing.
+    pub fn cancelled(&self) -> impl Future<Output = Name> + Send + Sync + Unpin + use<> {
+        Watch::new(self.clone())
+    }
+
+    fn raise(&self, force: Force, reason: Name) {
+        let watchers: Vec<Waker> = {
+            let mut state = self.0.state.lock();
+            if self.0.force.fetch_max(force as u8, Ordering::Release) >= force as u8 {
+                return;
+            }
+            state.reason = reason;
+            state.watchers.values().cloned().collect()
+        };
+        watchers.into_iter().for_each(Waker::wake);
+    }
+
+    fn lineage(&self) -> impl Iterator<Item = &Node> {
+        core::iter::successors(Some(&*self.0), |node| node.parent.as_ref().map(|parent| &*parent.0))
+    }
+
+    #[inline]
+    pub(crate) fn force(&self) -> Option<Force> {
+        match self.lineage().map(|node| node.force.load(Ordering::Acquire)).max() {
+            Some(2) => Some(Force::Abort),
+            Some(1) => Some(Force::Drain),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn halt(&self) -> Option<Halt> {
+        let force = self.force()?;
+        let node = self.lineage().find(|node| node.force.load(Ordering::Acquire) >= force as u8)?;
+        Some(Halt::new(force, FailureKind::Cancelled, &node.state.lock().reason))
+    }
+}
+
+impl Drop for Node {
+    // A loop, so that a long line of children cannot overflow the stack.
+    fn drop(&mut self) {
+        let mut parent = self.parent.take();
+        while let Some(Ok(mut node)) = parent.map(|token| Arc::try_unwrap(token.0)) {
+            parent = node.parent.take();
+        }
+    }
+}
+
+impl fmt::Debug for CancelToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CancelToken")
+            .field("cancelled", &self.is_cancelled())
+            .field("reason", &self.reason())
+            .finish()
+    }
+}
+
+/// A task's subscription to a token and its ancestors.
+pub(crate) struct Watch {
+    token: CancelToken,
+    /// The registered waker, and its key at each node of the lineage.
+    registered: Option<(Waker, Vec<u64>)>,
+}
+
+impl Watch {
+    pub(crate) fn new(token: CancelToken) -> Self {
+        Self { token, registered: None }
+    }
+
+    /// Makes every later change wake `waker`. Look at the token after this, not before.
+    pub(crate) fn register(&mut self, waker: &Waker) {
+        if self.registered.as_ref().is_some_and(|(known, _)| known.will_wake(waker)) {
+            return;
+        }
+        self.unregister();
+        let mut keys = vec![];
+        for node in self.token.lineage() {
+            let waker = waker.clone();
+            let mut state = node.state.lock();
+            let key = state.next_key;
+            state.next_key += 1;
+            state.watchers.insert(key, waker);
+            keys.push(key);
+        }
+        self.registered = Some((waker.clone(), keys));
+    }
+
+    fn unregister(&mut self) {
+        let Some((_, keys)) = self.registered.take() else { return };
+        for (node, key) in self.token.lineage().zip(keys) {
+            // Bound, so that it is dropped after the lock.
+            let _waker = node.state.lock().watchers.remove(&key);
+        }
+    }
+}
+
+impl Future for Watch {
+    type Output = Name;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Name> {
+        self.register(cx.waker());
+        let cancelled = self.token.halt().filter(|halt| halt.force == Force::Abort);
+        cancelled.map_or(Poll::Pending, |halt| Poll::Ready(halt.reason))
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.unregister();
+    }
+}

@@ -1,0 +1,289 @@
+use alloc::{boxed::Box, string::String};
+use core::{fmt, time::Duration};
+
+use super::Name;
+
+/// What an error means for the task and for the others. See [`Task::classify`](crate::Task::classify).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Verdict {
+    /// This call failed. The task backs off and tries again; no other task is affected.
+    #[default]
+    Retry,
+    /// The service takes no more just now, and perhaps says for how long. All who share it slow
+    /// down. The call shows in the task's attempts but does not use up its retries.
+    Throttled(Option<Duration>),
+    /// This input is bad. The task is not retried.
+    Fail,
+    /// No call can succeed, as with a bad key. The run starts nothing new, unless the task has a
+    /// fallback for [`FailureKind::Fatal`].
+    Stop,
+}
+
+/// Why a task has no value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
+#[non_exhaustive]
+pub enum FailureKind {
+    /// The task returned an error.
+    Error,
+    /// The task returned an error with [`Verdict::Stop`].
+    Fatal,
+    /// The service went on throttling for longer than the runner's patience, or the task may not
+    /// be repeated.
+    Throttled,
+    /// The output did not pass validation.
+    Invalid,
+    /// The attempt took longer than its timeout.
+    Timeout,
+    /// The task panicked.
+    Panic,
+    /// A budget could not cover the next attempt.
+    Budget,
+    /// Another gate can never admit the task, or cannot be reached.
+    Refused,
+    /// The task needs time, and the runner is [untimed](crate::Runner::untimed).
+    NoClock,
+    /// The run's deadline passed, or would pass before the next attempt.
+    Deadline,
+    /// The run was cancelled, drained or dropped.
+    Cancelled,
+    /// Another task's outcome stopped the run.
+    Stopped,
+    /// A task that this one depends on failed.
+    Skipped,
+    /// The result was no longer needed, as when a race was won.
+    Discarded,
+}
+
+impl fmt::Display for FailureKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Error => "failed",
+            Self::Fatal => "fatal error",
+            Self::Throttled => "throttled",
+            Self::Invalid => "invalid output",
+            Self::Timeout => "timed out",
+            Self::Panic => "panicked",
+            Self::Budget => "over budget",
+            Self::Refused => "refused",
+            Self::NoClock => "needs a clock",
+            Self::Deadline => "past the deadline",
+            Self::Cancelled => "cancelled",
+            Self::Stopped => "stopped",
+            Self::Skipped => "skipped",
+            Self::Discarded => "discarded",
+        })
+    }
+}
+
+/// Why a task has no value: a [`FailureKind`], the caller's own error if there was one, and a
+/// reason in words.
+///
+/// It is an [`Error`](core::error::Error) whenever `E` can be printed, so `?` works with
+/// `String` and boxed errors too.
+///
+/// ```
+/// use fanlane::{FailureKind, Runner, task};
+/// # futures_lite::future::block_on(async {
+/// let settled = Runner::untimed().run(task("ping", |_| async { Err::<(), _>("no route") })).await;
+/// let failure = settled.into_result().unwrap_err();
+/// assert_eq!((failure.kind(), failure.error()), (FailureKind::Error, Some(&"no route")));
+/// assert_eq!(failure.to_string(), "ping: failed: no route");
+/// # });
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Failure<E>(Box<Parts<E>>);
+
+#[derive(Clone, PartialEq, Eq)]
+struct Parts<E> {
+    kind: FailureKind,
+    verdict: Verdict,
+    error: Option<E>,
+    reason: Option<Name>,
+    /// The kind and reason of the attempt before the task was ended from outside.
+    earlier: Option<(FailureKind, Option<Name>)>,
+    output: Option<String>,
+    task: Name,
+    may_have_happened: bool,
+}
+
+impl<E> Failure<E> {
+    /// A failure with no error value, for an implementation of [`Work`](crate::work::Work).
+    /// Errors, invalid output and timeouts are retried; other kinds are not.
+    pub fn new(kind: FailureKind) -> Self {
+        let retried =
+            matches!(kind, FailureKind::Error | FailureKind::Invalid | FailureKind::Timeout);
+        Self(Box::new(Parts {
+            kind,
+            verdict: if retried { Verdict::Retry } else { Verdict::Fail },
+            error: None,
+            reason: None,
+            earlier: None,
+            output: None,
+            task: Name::default(),
+            may_have_happened: false,
+        }))
+    }
+
+    /// The failure of an attempt that returned `error`.
+    pub fn from_error(error: E) -> Self {
+        let mut failure = Self::new(FailureKind::Error);
+        failure.0.error = Some(error);
+        failure
+    }
+
+    /// Sets what the runner does next. For an error, the kind follows the verdict.
+    #[must_use]
+    pub fn with_verdict(mut self, verdict: Verdict) -> Self {
+        self.0.verdict = verdict;
+        self.0.kind = match verdict {
+            Verdict::Throttled(_) => FailureKind::Throttled,
+            Verdict::Stop => FailureKind::Fatal,
+            _ if matches!(self.0.kind, FailureKind::Throttled | FailureKind::Fatal) => {
+                FailureKind::Error
+            }
+            _ => self.0.kind,
+        };
+        self
+    }
+
+    /// Sets the reason. With [`Verdict::Stop`], the tasks that are stopped give it too.
+    #[must_use]
+    pub fn with_reason(mut self, reason: impl Into<Name>) -> Self {
+        self.0.reason = Some(reason.into());
+        self
+    }
+
+    /// Keeps the raw output that was rejected.
+    #[must_use]
+    pub fn with_output(mut self, output: String) -> Self {
+        self.0.output = Some(output);
+        self
+    }
+
+    /// What ended the task.
+    pub fn kind(&self) -> FailureKind {
+        self.0.kind
+    }
+
+    /// The last attempt's error. A task that was ended while it waited to retry still has it.
+    pub fn error(&self) -> Option<&E> {
+        self.0.error.as_ref()
+    }
+
+    /// Gives [`error`](Self::error) away.
+    pub fn into_error(self) -> Option<E> {
+        self.0.error
+    }
+
+    /// The cause in words: a validator's complaint, a panic's message, a gate's refusal or the
+    /// reason for a cancellation.
+    pub fn reason(&self) -> Option<&str> {
+        self.0.reason.as_deref()
+    }
+
+    /// The last raw output that was rejected, such as a model's reply. `Debug` and `Display`
+    /// leave it out.
+    pub fn output(&self) -> Option<&str> {
+        self.0.output.as_deref()
+    }
+
+    /// The name of the task that failed.
+    pub fn task(&self) -> &str {
+        &self.0.task
+    }
+
+    /// Whether a side effect was cut short, so that it may have happened all the same. Side
+    /// effects are tasks made by [`once`](crate::once) or given an
+    /// [idempotency key](crate::Task::idempotency_key).
+    pub fn may_have_happened(&self) -> bool {
+        self.0.may_have_happened
+    }
+
+    /// Converts the error and keeps the rest.
+    pub fn map_err<E2>(self, convert: impl FnOnce(E) -> E2) -> Failure<E2> {
+        let Parts { kind, verdict, error, reason, earlier, output, task, may_have_happened } =
+            *self.0;
+        let error = error.map(convert);
+        Failure(Box::new(Parts {
+            kind,
+            verdict,
+            error,
+            reason,
+            earlier,
+            output,
+            task,
+            may_have_happened,
+        }))
+    }
+
+    pub(crate) fn verdict(&self) -> Verdict {
+        self.0.verdict
+    }
+
+    /// Takes over what is known of the attempt before. With `keep_error`, this failure is not an
+    /// attempt's own, so that one's error stays the last.
+    pub(crate) fn after(mut self, last: Option<Self>, keep_error: bool) -> Self {
+        let Some(Self(last)) = last else { return self };
+        if keep_error {
+            self.0.earlier = Some((last.kind, last.reason));
+            self.0.error = last.error;
+        }
+        self.0.output = self.0.output.or(last.output);
+        self
+    }
+
+    /// Names the task. A failure that comes out of a nested run keeps the inner name.
+    pub(crate) fn of_task(mut self, name: &Name, may_have_happened: bool) -> Self {
+        if self.0.task.is_empty() {
+            self.0.task = name.clone();
+        }
+        self.0.may_have_happened |= may_have_happened;
+        self
+    }
+}
+
+impl<E: fmt::Display> fmt::Display for Failure<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Parts { kind, error, reason, earlier, task, may_have_happened, .. } = &*self.0;
+        if !task.is_empty() {
+            write!(f, "{task}: ")?;
+        }
+        write!(f, "{kind}")?;
+        let mut reason = reason;
+        if let Some((earlier_kind, earlier_reason)) = earlier {
+            if let Some(reason) = reason {
+                write!(f, ": {reason}")?;
+            }
+            write!(f, "; last attempt: {earlier_kind}")?;
+            reason = earlier_reason;
+        }
+        match (error, reason) {
+            (Some(error), _) => write!(f, ": {error}")?,
+            (None, Some(reason)) => write!(f, ": {reason}")?,
+            (None, None) => {}
+        }
+        if *may_have_happened {
+            f.write_str(" (it may have happened)")?;
+        }
+        Ok(())
+    }
+}
+
+impl<E: fmt::Debug> fmt::Debug for Failure<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Failure")
+            .field("task", &self.0.task)
+            .field("kind", &self.0.kind)
+            .field("reason", &self.0.reason)
+            .field("error", &self.0.error)
+            .field("may_have_happened", &self.0.may_have_happened)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<E: fmt::Debug + fmt::Display> core::error::Error for Failure<E> {}

@@ -1,0 +1,9 @@
+//! What tasks, gates and runners all speak of: names, usage and failures.
+
+mod failure;
+mod name;
+mod usage;
+
+pub use failure::{Failure, FailureKind, Verdict};
+pub use name::Name;
+pub use usage::{Money, Usage};

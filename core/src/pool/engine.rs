@@ -1,0 +1,235 @@
+//! The one scheduling loop: fill free lanes, poll woken ones, hand results on.
+
+use alloc::vec::Vec;
+use core::fmt;
+use core::ops::ControlFlow;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use super::feed::Next;
+use super::lanes::{Lanes, Place};
+
+/// The work between two yields to the executor, counted in finished jobs. A yield costs some
+/// tens of nanoseconds, which this makes invisible even for jobs that are ready at once.
+const BUDGET: isize = 512;
+
+/// A poll that leaves its job pending costs more, which ends a turn after 128 of them. That is
+/// tokio's own budget, past which its futures only return `Pending`.
+const PENDING_COST: isize = BUDGET / 128;
+
+/// Where jobs come from and how they are polled. Plain futures and a runner's tasks differ
+/// only in this.
+pub trait Schedule {
+    type Job;
+    type Output;
+    /// What a consumer with the final state `B` returns.
+    type End<B>;
+    /// What awaiting the batch returns.
+    type Collected;
+
+    /// How many jobs may be in the lanes now.
+    fn limit(&self) -> usize;
+    /// How many jobs are likely to be in the lanes at most. It only sizes allocations.
+    fn likely_lanes(&self) -> usize;
+    /// Says that every result is wanted in one `Vec`, and returns how many are expected.
+    fn will_collect(&mut self) -> usize;
+    fn next(&mut self, cx: &mut Context<'_>) -> Next<Self::Job>;
+    fn poll_job(
+        &mut self,
+        job: Pin<&mut Self::Job>,
+        place: Place,
+        cx: &mut Context<'_>,
+    ) -> Poll<Self::Output>;
+    fn end<B>(&mut self, state: B) -> Self::End<B>;
+    fn collected(&mut self, results: Vec<Self::Output>) -> Self::Collected;
+
+    /// Called before each turn, which `Pending` puts off.
+    #[inline]
+    fn begin_turn(&mut self, _cx: &mut Context<'_>) -> Poll<()> {
+        Poll::Ready(())
+    }
+
+    /// Called after a turn that leaves work to wait for.
+    #[inline]
+    fn end_turn(&mut self, _cx: &mut Context<'_>) {}
+
+    /// A lane to poll although its waker has not fired.
+    #[inline]
+    fn due(&mut self) -> Option<usize> {
+        None
+    }
+
+    /// Called when code that may have taken any time has run between two jobs.
+    #[inline]
+    fn time_passed(&mut self) {}
+}
+
+/// Where results go.
+pub(crate) trait Sink<T> {
+    /// Whether `put` calls the user's code.
+    const IS_CONSUMER: bool = false;
+
+    /// Whether another job may start, given that `free` lanes are free.
+    #[inline]
+    fn has_room(&self, _free: usize) -> bool {
+        true
+    }
+
+    /// Takes a result. `Break` ends the turn at once.
+    fn put(&mut self, index: usize, output: T) -> ControlFlow<()>;
+}
+
+/// Why a turn ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Turn {
+    /// No job is running, and the input has none.
+    Idle,
+    /// Jobs, the input or the sink must move first.
+    Waiting,
+    /// The executor must get control now; the task has been woken.
+    Yield,
+    /// The sink wants no more.
+    Broken,
+}
+
+pub(crate) struct Engine<S, J> {
+    // Dropped before `schedule`, since jobs may hold what it has to account for.
+    lanes: Lanes<J>,
+    pub(crate) schedule: S,
+    started: usize,
+    input_done: bool,
+    /// Carried between turns, because a stream takes many turns in one poll of its task.
+    budget: isize,
+}
+
+// Jobs are pinned on the heap, and nothing else is ever pinned.
+impl<S, J> Unpin for Engine<S, J> {}
+
+impl<S, J> Engine<S, J> {
+    #[inline]
+    pub(crate) fn new(schedule: S) -> Self {
+        Self { lanes: Lanes::new(), schedule, started: 0, input_done: false, budget: BUDGET }
+    }
+
+    pub(crate) fn started(&self) -> usize {
+        self.started
+    }
+
+    /// `Debug` for the public type `name` that wraps this engine.
+    pub(crate) fn describe(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct(name)
+            .field("started", &self.started)
+            .field("running", &self.lanes.busy())
+            .finish_non_exhaustive()
+    }
+
+    /// Drops every running job and starts no more.
+    #[inline]
+    pub(crate) fn close(&mut self) {
+        self.input_done = true;
+        self.lanes = Lanes::new();
+    }
+}
+
+impl<S: Schedule<Job = J>, J> Engine<S, J> {
+    /// Does what can be done now, within the budget.
+    #[inline]
+    pub(crate) fn turn<K: Sink<S::Output>>(&mut self, sink: &mut K, cx: &mut Context<'_>) -> Turn {
+        if self.schedule.begin_turn(cx).is_pending() {
+            return Turn::Yield;
+        }
+        self.lanes.set_parent(cx.waker());
+        let turn = self.work(sink, cx);
+        if turn == Turn::Yield {
+            self.budget = BUDGET;
+            cx.waker().wake_by_ref();
+        }
+        if matches!(turn, Turn::Waiting | Turn::Yield) {
+            self.schedule.end_turn(cx);
+        }
+        turn
+    }
+
+    #[inline(always)]
+    fn work<K: Sink<S::Output>>(&mut self, sink: &mut K, cx: &mut Context<'_>) -> Turn {
+        let Self { lanes, schedule, started, input_done, budget } = self;
+        let mut pull = !*input_done;
+        // Another round needs a job to have started or ended in the last one. Otherwise a job
+        // that keeps waking itself would spin here, and exponentially so in nested pools.
+        let mut progressed = true;
+        loop {
+            let mut input_empty = *input_done;
+            while pull
+                && lanes.busy() < schedule.limit()
+                && sink.has_room(schedule.limit() - lanes.busy())
+            {
+                if *budget <= 0 {
+                    return Turn::Yield;
+                }
+                let job = match schedule.next(cx) {
+                    Next::Item(job) => job,
+                    Next::Empty => {
+                        input_empty = true;
+                        break;
+                    }
+                    Next::Pending => {
+                        pull = false;
+                        break;
+                    }
+                    Next::Done => {
+                        (pull, input_empty, *input_done) = (false, true, true);
+                        break;
+                    }
+                };
+                if lanes.is_full() {
+                    lanes.grow(schedule.likely_lanes(), cx.waker());
+                }
+                let index = *started;
+                *started += 1;
+                progressed = true;
+                match lanes.start(index, job, |job, place, cx| schedule.poll_job(job, place, cx)) {
+                    Poll::Pending => *budget -= PENDING_COST,
+                    Poll::Ready(output) => {
+                        *budget -= 1;
+                        if deliver(schedule, sink, index, output).is_break() {
+                            return Turn::Broken;
+                        }
+                    }
+                }
+            }
+
+            if lanes.busy() == 0 {
+                return if input_empty { Turn::Idle } else { Turn::Waiting };
+            }
+            if *budget <= 0 {
+                return Turn::Yield;
+            }
+            let Some(lane) = schedule.due().or_else(|| lanes.next_woken(&mut progressed)) else {
+                return Turn::Waiting;
+            };
+            match lanes.resume(lane, |job, place, cx| schedule.poll_job(job, place, cx)) {
+                Poll::Pending => *budget -= PENDING_COST,
+                Poll::Ready((index, output)) => {
+                    *budget -= 1;
+                    progressed = true;
+                    if deliver(schedule, sink, index, output).is_break() {
+                        return Turn::Broken;
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn deliver<S: Schedule, K: Sink<S::Output>>(
+    schedule: &mut S,
+    sink: &mut K,
+    index: usize,
+    output: S::Output,
+) -> ControlFlow<()> {
+    if K::IS_CONSUMER {
+        schedule.time_passed();
+    }
+    sink.put(index, output)
+}

@@ -1,0 +1,173 @@
+//! The jobs' storage: blocks of lanes that never move, grown as lanes are needed.
+#![allow(unsafe_code)]
+
+use alloc::{boxed::Box, vec::Vec};
+use core::pin::Pin;
+use core::task::{Context, Poll, Waker};
+
+use super::wake::{BLOCK, Wakes};
+
+/// The first block stays within this many bytes, so that a few large jobs take little memory.
+const FIRST_BLOCK_BYTES: usize = 4096;
+
+/// Ends the list of vacant lanes.
+const NONE: usize = usize::MAX;
+
+pin_project_lite::pin_project! {
+    #[project = SlotRef]
+    enum Slot<J> {
+        Vacant { next: usize },
+        Busy { index: usize, #[pin] job: J },
+    }
+}
+
+/// Which job is being polled, and where.
+#[derive(Clone, Copy, Debug)]
+pub struct Place {
+    /// The job's position in the input.
+    pub(crate) index: usize,
+    /// `block * BLOCK + offset`. Blocks may be short, so not every number is a lane.
+    pub(crate) lane: usize,
+}
+
+type Block<J> = Pin<Box<[Slot<J>]>>;
+
+pub(super) struct Lanes<J> {
+    /// Apart from the rest, which saves most pools an allocation.
+    first: Block<J>,
+    later: Vec<Block<J>>,
+    /// Present once there is a block.
+    wakes: Option<Wakes>,
+    capacity: usize,
+    vacant: usize,
+    busy: usize,
+}
+
+impl<J> Lanes<J> {
+    #[inline]
+    pub(super) fn new() -> Self {
+        let first = Box::into_pin(Box::default());
+        Self { first, later: Vec::new(), wakes: None, capacity: 0, vacant: NONE, busy: 0 }
+    }
+
+    #[inline]
+    pub(super) fn busy(&self) -> usize {
+        self.busy
+    }
+
+    #[inline]
+    pub(super) fn is_full(&self) -> bool {
+        self.vacant == NONE
+    }
+
+    #[inline]
+    pub(super) fn set_parent(&mut self, parent: &Waker) {
+        if let Some(wakes) = &mut self.wakes {
+            wakes.set_parent(parent);
+        }
+    }
+
+    /// The next woken lane. When this round has none left, it spends `new_round` on another.
+    #[inline(always)]
+    pub(super) fn next_woken(&mut self, new_round: &mut bool) -> Option<usize> {
+        let wakes = self.wakes.as_mut()?;
+        wakes.next().or_else(|| {
+            core::mem::take(new_round).then(|| wakes.take())?;
+            wakes.next()
+        })
+    }
+
+    /// Adds a block, doubling the lanes up to a full block but staying within `most` if it can.
+    #[inline(never)]
+    pub(super) fn grow(&mut self, most: usize, parent: &Waker) {
+        let wanted = self.capacity.max(FIRST_BLOCK_BYTES / size_of::<Slot<J>>());
+        let room = if most > self.capacity { most - self.capacity } else { self.capacity };
+        let len = wanted.min(room).clamp(1, BLOCK);
+        let base = if self.wakes.is_some() { (self.later.len() + 1) * BLOCK } else { 0 };
+        let slots =
+            (1..len + 1).map(|n| Slot::Vacant { next: if n < len { base + n } else { NONE } });
+        let block = Box::into_pin(slots.collect());
+        if let Some(wakes) = &mut self.wakes {
+            wakes.add_block();
+            self.later.push(block);
+        } else {
+            self.wakes = Some(Wakes::new(parent));
+            self.first = block;
+        }
+        self.capacity += len;
+        self.vacant = base;
+    }
+
+    /// Puts `job` in a vacant lane and polls it at once. The lanes must not be full.
+    #[inline(always)]
+    pub(super) fn start<T>(
+        &mut self,
+        index: usize,
+        job: J,
+        poll: impl FnOnce(Pin<&mut J>, Place, &mut Context<'_>) -> Poll<T>,
+    ) -> Poll<T> {
+        let lane = self.vacant;
+        let (Some(mut slot), Some(wakes)) =
+            (slot(&mut self.first, &mut self.later, lane), &self.wakes)
+        else {
+            unreachable!("no lane is vacant")
+        };
+        let Slot::Vacant { next } = *slot else { panic!("a batch was polled after it panicked") };
+        slot.set(Slot::Busy { index, job });
+        let SlotRef::Busy { job, .. } = slot.as_mut().project() else { unreachable!() };
+        let place = Place { index, lane };
+        let polled =
+            wakes.with_waker(lane, |waker| poll(job, place, &mut Context::from_waker(waker)));
+        if polled.is_ready() {
+            slot.set(Slot::Vacant { next });
+        } else {
+            self.vacant = next;
+            self.busy += 1;
+        }
+        polled
+    }
+
+    /// Polls the job in `lane`, if there is one: a wake may be older than its job's end.
+    #[inline(always)]
+    pub(super) fn resume<T>(
+        &mut self,
+        lane: usize,
+        poll: impl FnOnce(Pin<&mut J>, Place, &mut Context<'_>) -> Poll<T>,
+    ) -> Poll<(usize, T)> {
+        let (Some(mut slot), Some(wakes)) =
+            (slot(&mut self.first, &mut self.later, lane), &self.wakes)
+        else {
+            return Poll::Pending;
+        };
+        let SlotRef::Busy { index: &mut index, job } = slot.as_mut().project() else {
+            return Poll::Pending;
+        };
+        let place = Place { index, lane };
+        let polled =
+            wakes.with_waker(lane, |waker| poll(job, place, &mut Context::from_waker(waker)));
+        polled.map(|output| {
+            let next = core::mem::replace(&mut self.vacant, lane);
+            self.busy -= 1;
+            slot.set(Slot::Vacant { next });
+            (index, output)
+        })
+    }
+}
+
+#[inline(always)]
+fn slot<'a, J>(
+    first: &'a mut Block<J>,
+    later: &'a mut [Block<J>],
+    lane: usize,
+) -> Option<Pin<&'a mut Slot<J>>> {
+    let block = match (lane / BLOCK).checked_sub(1) {
+        None => first,
+        Some(n) => later.get_mut(n)?,
+    };
+    // SAFETY: the elements of a pinned slice are pinned. Nothing is moved here, the slot leaves
+    // only behind `Pin`, and a block is only ever dropped in place.
+    unsafe {
+        let slots = block.as_mut().get_unchecked_mut();
+        Some(Pin::new_unchecked(slots.get_mut(lane % BLOCK)?))
+    }
+}

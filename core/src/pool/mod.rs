@@ -1,0 +1,31 @@
+//! The pool: the one scheduler. All concurrency in the crate goes through [`Engine`].
+
+mod batch;
+mod collect;
+mod engine;
+mod feed;
+mod fold;
+mod lanes;
+mod map;
+mod outbox;
+mod queue;
+mod stream;
+mod wake;
+
+pub use batch::Batch;
+pub use collect::TryBatch;
+pub use fold::Fold;
+pub use map::{map, map_stream, try_map};
+pub use queue::Pool;
+pub use stream::BatchStream;
+
+pub(crate) use collect::{FailFast, Fallible};
+pub(crate) use engine::{Engine, Schedule, Sink, Turn};
+pub(crate) use feed::{Feed, FromIter, FromStream, Next};
+pub(crate) use lanes::Place;
+pub(crate) use wake::enclosing_lanes;
+
+#[track_caller]
+pub(crate) fn check_limit(limit: usize) {
+    assert!(limit > 0, "concurrency limit must be at least 1");
+}

@@ -1,0 +1,67 @@
+//! A batch as a `Stream`.
+
+use core::fmt;
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use futures_lite::Stream;
+
+use super::outbox::Outbox;
+use super::{Engine, Schedule, Turn};
+
+/// The stream of `(index, result)` from [`Batch::into_stream`](crate::Batch::into_stream).
+///
+/// # Cancel safety
+/// Dropping a call to `next` loses nothing. Dropping the stream drops the running jobs and the
+/// results not yet taken.
+#[must_use = "streams do nothing unless polled"]
+pub struct BatchStream<S, J, T> {
+    pub(crate) engine: Engine<S, J>,
+    outbox: Outbox<T>,
+}
+
+impl<S, J, T> BatchStream<S, J, T> {
+    #[inline]
+    pub(super) fn new(engine: Engine<S, J>, outbox: Outbox<T>) -> Self {
+        Self { engine, outbox }
+    }
+}
+
+impl<S: Schedule<Job = J, Output = T>, J, T> BatchStream<S, J, T> {
+    #[inline(never)]
+    fn refill(&mut self, cx: &mut Context<'_>) -> Poll<Option<(usize, T)>> {
+        let turn = self.engine.turn(&mut self.outbox, cx);
+        if turn == Turn::Yield {
+            return Poll::Pending;
+        }
+        match self.outbox.pop() {
+            None if turn == Turn::Idle => {
+                self.engine.close();
+                Poll::Ready(None)
+            }
+            None => Poll::Pending,
+            result => Poll::Ready(result),
+        }
+    }
+}
+
+impl<S: Schedule<Job = J, Output = T>, J, T> Stream for BatchStream<S, J, T> {
+    type Item = (usize, T);
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<(usize, T)>> {
+        let this = self.get_mut();
+        match this.outbox.pop() {
+            None => this.refill(cx),
+            result => Poll::Ready(result),
+        }
+    }
+}
+
+impl<S, J, T> Unpin for BatchStream<S, J, T> {}
+
+impl<S, J, T> fmt::Debug for BatchStream<S, J, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.engine.describe("BatchStream", f)
+    }
+}

@@ -1,0 +1,289 @@
+//! The lanes' wakers.
+//!
+//! Lanes come in blocks, and each block has a [`Word`] with one bit for each lane. A wake sets
+//! that bit. Only the wake that finds the word zero does more: it pushes the word on the
+//! [`Bell`]'s stack, and only the push that finds the stack empty wakes the parent. So a wake
+//! costs the same at any number of lanes. The first word is always looked at and skips the stack.
+//!
+//! A waker is a pointer to its lane's byte in [`Word::offsets`], and owns one count of
+//! [`Bell::refs`]. Wakers never point into the jobs' storage, so they may outlive the pool.
+#![allow(unsafe_code)]
+
+use alloc::{boxed::Box, vec::Vec};
+use core::mem::{ManuallyDrop, offset_of};
+use core::ptr::{self, NonNull};
+use core::task::{RawWaker, RawWakerVTable, Waker};
+
+use crate::sync::AtomicWaker;
+use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use crate::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, fence};
+
+/// The most lanes in a block: one for each bit of a word.
+pub(super) const BLOCK: usize = usize::BITS as usize;
+
+/// What the pool and all its wakers share. It and its words are freed when `refs` reaches zero.
+struct Bell {
+    refs: AtomicUsize,
+    /// The stack of words, other than `first`, that have a bit set.
+    rung: AtomicPtr<Word>,
+    /// Never written after creation, so that waking it takes no lock and no atomic write.
+    first_parent: Waker,
+    /// Whether the pool was last polled with another waker, which is then in `later_parent`.
+    moved: AtomicBool,
+    later_parent: AtomicWaker,
+    /// The head of the chain through `Word::older`, which owns every word but `first`.
+    newest: AtomicPtr<Word>,
+    first: Word,
+}
+
+/// The wake bits of one block. Only its atomics change once a waker can see it.
+struct Word {
+    woken: AtomicUsize,
+    /// Written only by the wake that found `woken` zero, and read before `woken` is cleared.
+    next_rung: AtomicPtr<Word>,
+    bell: *const Bell,
+    older: *mut Word,
+    block: usize,
+    /// `offsets[i] == i`, which leads from a waker's pointer back to its word and bit.
+    offsets: [u8; BLOCK],
+}
+
+impl Word {
+    #[inline]
+    fn new(bell: *const Bell, older: *mut Word, block: usize) -> Self {
+        Self {
+            woken: AtomicUsize::new(0),
+            next_rung: AtomicPtr::new(ptr::null_mut()),
+            bell,
+            older,
+            block,
+            offsets: core::array::from_fn(|lane| lane as u8),
+        }
+    }
+}
+
+/// The pool's end of the bell. It owns one count of [`Bell::refs`].
+pub(super) struct Wakes {
+    bell: NonNull<Bell>,
+    /// The words of the second block onwards.
+    later_words: Vec<NonNull<Word>>,
+    /// The rest of the stack that was last taken from `Bell::rung`.
+    taken: *mut Word,
+    /// Wakes taken from one word and not yet handed out, and that word's first lane.
+    bits: usize,
+    base: usize,
+}
+
+// SAFETY: the pointers lead only to the bell and its words, whose shared state is atomics,
+// `Waker`s and fields that no longer change. No job or user data is behind them.
+unsafe impl Send for Wakes {}
+// SAFETY: as above; `&Wakes` only makes wakers, which any thread may hold.
+unsafe impl Sync for Wakes {}
+
+impl Wakes {
+    /// Makes the bell, with the first block's word.
+    pub(super) fn new(parent: &Waker) -> Self {
+        let bell = NonNull::from(Box::leak(Box::new(Bell {
+            refs: AtomicUsize::new(1),
+            rung: AtomicPtr::new(ptr::null_mut()),
+            first_parent: parent.clone(),
+            moved: AtomicBool::new(false),
+            later_parent: AtomicWaker::default(),
+            newest: AtomicPtr::new(ptr::null_mut()),
+            first: Word::new(ptr::null(), ptr::null_mut(), 0),
+        })));
+        // SAFETY: the bell was just allocated, and nothing else points to it yet.
+        unsafe { (*bell.as_ptr()).first.bell = bell.as_ptr() };
+        Self { bell, later_words: Vec::new(), taken: ptr::null_mut(), bits: 0, base: 0 }
+    }
+
+    #[inline]
+    fn bell(&self) -> &Bell {
+        // SAFETY: `self` owns a count.
+        unsafe { self.bell.as_ref() }
+    }
+
+    /// Adds the word of the next block.
+    pub(super) fn add_block(&mut self) {
+        let older = self.bell().newest.load(Relaxed);
+        let word = Word::new(self.bell.as_ptr(), older, self.later_words.len() + 1);
+        let word = NonNull::from(Box::leak(Box::new(word)));
+        // Relaxed: whoever frees the chain has synchronized through `refs`.
+        self.bell().newest.store(word.as_ptr(), Relaxed);
+        self.later_words.push(word);
+    }
+
+    /// Makes later wakes go to `parent`. Earlier ones are seen by the next [`take`](Self::take).
+    #[inline]
+    pub(super) fn set_parent(&mut self, parent: &Waker) {
+        let bell = self.bell();
+        let moved = !bell.first_parent.will_wake(parent);
+        if moved {
+            bell.later_parent.register(parent);
+        }
+        if bell.moved.load(Relaxed) != moved {
+            bell.moved.store(moved, Relaxed);
+            // A wake writes one of these two and then reads `moved`. Writing both orders us
+            // against it: either it reads the new value or we see its write.
+            bell.first.woken.fetch_or(0, AcqRel);
+            _ = bell.rung.fetch_update(AcqRel, Relaxed, Some);
+        }
+    }
+
+    /// Starts a round: takes the wakes that have arrived. Call it once `next` has run dry.
+    #[inline]
+    pub(super) fn take(&mut self) {
+        debug_assert!(self.bits == 0 && self.taken.is_null());
+        // A wake that these loads miss found zero, so it wakes the parent itself.
+        if self.bell().first.woken.load(Relaxed) != 0 {
+            self.bits = self.bell().first.woken.swap(0, AcqRel);
+            self.base = 0;
+        }
+        if !self.bell().rung.load(Relaxed).is_null() {
+            self.taken = self.bell().rung.swap(ptr::null_mut(), AcqRel);
+        }
+    }
+
+    /// The next woken lane of this round.
+    #[inline]
+    pub(super) fn next(&mut self) -> Option<usize> {
+        if self.bits == 0 {
+            // SAFETY: the stack holds only this bell's words, which our count keeps alive.
+            let word = unsafe { self.taken.as_ref() }?;
+            self.taken = word.next_rung.load(Relaxed);
+            // A word on the stack is never zero. Clearing it lets a wake push it again.
+            self.bits = word.woken.swap(0, AcqRel);
+            self.base = word.block * BLOCK;
+        }
+        let lane = self.base + self.bits.trailing_zeros() as usize;
+        self.bits &= self.bits - 1;
+        Some(lane)
+    }
+
+    /// Lends `lane`'s waker to `use_waker`, without touching the count.
+    #[inline]
+    pub(super) fn with_waker<R>(&self, lane: usize, use_waker: impl FnOnce(&Waker) -> R) -> R {
+        let word = match (lane / BLOCK).checked_sub(1) {
+            None => self.bell.as_ptr().wrapping_byte_add(offset_of!(Bell, first)).cast(),
+            Some(later) => self.later_words[later].as_ptr(),
+        };
+        let data = word.wrapping_byte_add(offset_of!(Word, offsets) + lane % BLOCK);
+        // SAFETY: `data` points into `offsets` with the whole word's provenance, as `VTABLE`
+        // expects. The waker borrows our count: it is never dropped and cannot leave this call.
+        let waker = ManuallyDrop::new(unsafe { Waker::new(data.cast(), &VTABLE) });
+        use_waker(&waker)
+    }
+}
+
+impl Drop for Wakes {
+    #[inline]
+    fn drop(&mut self) {
+        let moved = self.bell().moved.load(Relaxed);
+        let _later_parent = moved.then(|| self.bell().later_parent.take());
+        // SAFETY: we own a count and do not use the bell again.
+        unsafe { release(self.bell.as_ptr()) }
+    }
+}
+
+/// Identifies the lane that `waker` belongs to, and then each lane that encloses that one.
+pub(crate) fn enclosing_lanes(waker: &Waker) -> impl Iterator<Item = usize> {
+    fn of_a_lane(waker: &Waker) -> Option<&Waker> {
+        ptr::eq(waker.vtable(), &VTABLE).then_some(waker)
+    }
+    core::iter::successors(of_a_lane(waker), |waker| {
+        // SAFETY: the vtable shows that this is one of our wakers, so it keeps its bell alive
+        // while it is borrowed, and with it `first_parent`.
+        of_a_lane(unsafe { &(*(*locate(waker.data()).0).bell).first_parent })
+    })
+    .map(|waker| waker.data().addr())
+}
+
+// A static, so that `will_wake` sees one address.
+static VTABLE: RawWakerVTable = RawWakerVTable::new(clone, wake, wake_by_ref, drop_waker);
+
+/// Finds a waker's word and its bit there.
+///
+/// # Safety
+/// Here and in the vtable's functions, `data` is that of a live waker made by `with_waker` or
+/// `clone`.
+#[inline]
+unsafe fn locate(data: *const ()) -> (*mut Word, usize) {
+    // SAFETY: `data` points to `offsets[lane]`, which holds `lane`, inside a live word.
+    unsafe {
+        let lane = usize::from(*data.cast::<u8>());
+        (data.byte_sub(offset_of!(Word, offsets) + lane).cast_mut().cast(), 1 << lane)
+    }
+}
+
+unsafe fn clone(data: *const ()) -> RawWaker {
+    // SAFETY: the waker being cloned keeps the word and the bell alive.
+    let bell = unsafe { &*(*locate(data).0).bell };
+    if bell.refs.fetch_add(1, Relaxed) > isize::MAX as usize {
+        bell.refs.fetch_sub(1, Relaxed);
+        panic!("too many clones of a lane's waker");
+    }
+    RawWaker::new(data, &VTABLE)
+}
+
+unsafe fn wake(data: *const ()) {
+    // SAFETY: we were given the waker's count. As a `Waker` it is released even if the parent's
+    // wake panics.
+    let _count = unsafe { Waker::new(data, &VTABLE) };
+    // SAFETY: `_count` keeps the waker live.
+    unsafe { wake_by_ref(data) }
+}
+
+#[inline]
+unsafe fn wake_by_ref(data: *const ()) {
+    // SAFETY: the waker is live.
+    let (word_ptr, bit) = unsafe { locate(data) };
+    // SAFETY: the waker keeps the word and the bell alive.
+    let (word, bell) = unsafe { (&*word_ptr, &*(*word_ptr).bell) };
+    // Release publishes what the job was woken for. Acquire orders our write of `next_rung`
+    // after the pool's last read of it, and our read of `moved` after `set_parent`.
+    if word.woken.fetch_or(bit, AcqRel) != 0 {
+        return;
+    }
+    if word.block != 0 {
+        let pushed = bell.rung.fetch_update(AcqRel, Relaxed, |head| {
+            word.next_rung.store(head, Relaxed);
+            Some(word_ptr)
+        });
+        if pushed.is_ok_and(|below| !below.is_null()) {
+            return;
+        }
+    }
+    if bell.moved.load(Relaxed) {
+        bell.later_parent.wake();
+    } else {
+        bell.first_parent.wake_by_ref();
+    }
+}
+
+#[inline]
+unsafe fn drop_waker(data: *const ()) {
+    // SAFETY: the waker is live, and gives up its count.
+    unsafe { release((*locate(data).0).bell) }
+}
+
+/// # Safety
+/// The caller gives up one count of `bell`.
+#[inline]
+unsafe fn release(bell: *const Bell) {
+    // SAFETY: our count keeps the bell alive up to this decrement.
+    if unsafe { (*bell).refs.fetch_sub(1, Release) } == 1 {
+        fence(Acquire);
+        // SAFETY: that was the last count, and the bell came from a `Box`.
+        drop(unsafe { Box::from_raw(bell.cast_mut()) });
+    }
+}
+
+impl Drop for Bell {
+    fn drop(&mut self) {
+        let mut word = self.newest.load(Relaxed);
+        while !word.is_null() {
+            // SAFETY: each word in the chain came from a `Box`, is in it once, and has no waker left.
+            word = unsafe { Box::from_raw(word) }.older;
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! Taking an attempt through all its gates, or through none.
+
+use alloc::boxed::Box;
+use core::task::{Context, Poll};
+use core::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::ledger::Ledger;
+use super::{Lane, Policy, Step};
+use crate::clock::Nanos;
+use crate::gate::{Ending, Entry, GateHandle, Outcome, Pass, Refusal, Request, Waiter};
+use crate::task::Spec;
+use crate::{FailureKind, Usage};
+
+/// What one attempt holds or waits for. Gates are known by their position: see [`gate_at`].
+#[derive(Default)]
+pub(super) struct Admission {
+    passes: SmallVec<[(usize, Pass); 2]>,
+    waiting: Option<Box<Waiting>>,
+    has_waited: bool,
+}
+
+struct Waiting {
+    waiter: Box<dyn Waiter>,
+    position: usize,
+    since: Nanos,
+}
+
+/// The gate at `position` among the task's, then the runner's, then its pacers.
+#[inline]
+fn gate_at<'a>(spec: &'a Spec, policy: &'a Policy, position: usize) -> &'a GateHandle {
+    let (own, more) = (spec.gate.as_slice(), spec.more_gates());
+    let mut position = position;
+    for gates in [own, more, &policy.gates] {
+        match gates.get(position) {
+            Some(gate) => return gate,
+            None => position -= gates.len(),
+        }
+    }
+    &policy.pacers[position]
+}
+
+/// The position of the first gate from `from` on that applies to the task.
+#[inline]
+fn next_gate(spec: &Spec, policy: &Policy, route: usize, from: usize) -> Option<usize> {
+    let own = || spec.gate.iter().chain(spec.more_gates());
+    let own_count = usize::from(spec.gate.is_some()) + spec.more_gates().len();
+    if from < own_count {
+        return Some(from);
+    }
+    let mut shared = policy.gates.iter().zip(own_count..).skip(from - own_count);
+    if let Some((_, position)) = shared.find(|(gate, _)| !own().any(|own| own.is(gate))) {
+        return Some(position);
+    }
+    let pacer = own_count + policy.gates.len() + route.min(policy.pacers.len().checked_sub(1)?);
+    (from <= pacer && !own().chain(&policy.gates).any(GateHandle::paces)).then_some(pacer)
+}
+
+impl Ledger {
+    /// Gets a pass from every gate. While it waits at one, it holds no other's.
+    #[inline]
+    pub(super) fn poll_admission(
+        &mut self,
+        is_hedge: bool,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Refusal>> {
+        if self.spec.nested {
+            return Poll::Ready(Ok(()));
+        }
+        let mut from = 0;
+        loop {
+            let (position, entry) = if self.parts(is_hedge).1.admission.waiting.is_some() {
+                from = 0;
+                core::task::ready!(self.poll_waiter(is_hedge, lane, cx))
+            } else {
+                let Some(position) = next_gate(&self.spec, &lane.run.policy, self.route, from)
+                else {
+                    self.parts(is_hedge).1.admission.has_waited = false;
+                    return Poll::Ready(Ok(()));
+                };
+                from = position + 1;
+                if self.parts(is_hedge).1.admission.passes.iter().any(|&(held, _)| held == position)
+                {
+                    continue;
+                }
+                let entry =
+                    self.ask(is_hedge, position, lane, |gate, request| gate.gate().enter(request));
+                (position, entry)
+            };
+            match entry {
+                Entry::Admit(pass) => {
+                    self.parts(is_hedge).1.admission.passes.push((position, pass))
+                }
+                other => self.hold_back(is_hedge, position, other, lane)?,
+            }
+        }
+    }
+
+    #[inline]
+    fn ask<R>(
+        &mut self,
+        is_hedge: bool,
+        position: usize,
+        lane: &mut Lane<'_>,
+        ask: impl FnOnce(&GateHandle, &mut Request<'_>) -> R,
+    ) -> R {
+        let has_waited = self.parts(is_hedge).1.admission.has_waited;
+        let policy = &**self.owed_to.get_or_insert_with(|| lane.run.policy.clone());
+        let gate = gate_at(&self.spec, policy, position);
+        let mut request = Request {
+            host: lane,
+            estimate: self.spec.estimate(),
+            holder: self.holder,
+            weight: gate.weight(),
+            is_retry: self.record.attempts > 0 && !is_hedge,
+            has_waited,
+            avoids_throttling: is_hedge || self.spec.fallback_for(FailureKind::Throttled).is_some(),
+        };
+        ask(gate, &mut request)
+    }
+
+    /// Acts on an answer other than `Admit`.
+    fn hold_back(
+        &mut self,
+        is_hedge: bool,
+        position: usize,
+        entry: Entry,
+        lane: &mut Lane<'_>,
+    ) -> Result<(), Refusal> {
+        let since = lane.recent();
+        let is_queue = matches!(entry, Entry::Wait(_));
+        if !matches!(entry, Entry::Ask(_)) {
+            self.leave_gates(is_hedge, Ending::NotStarted, since, 0.0, &lane.run.policy);
+        }
+        let waiter = match entry {
+            Entry::Wait(_) if is_hedge => {
+                return Err(Refusal::new(FailureKind::Refused, "a hedge does not queue"));
+            }
+            Entry::Wait(waiter) | Entry::Ask(waiter) => waiter,
+            Entry::Refuse(refusal) => return Err(refusal),
+            Entry::Admit(_) => unreachable!("the caller keeps passes"),
+        };
+        let admission = &mut self.parts(is_hedge).1.admission;
+        admission.waiting = Some(Box::new(Waiting { waiter, position, since }));
+        admission.has_waited |= is_queue;
+        Ok(())
+    }
+
+    fn poll_waiter(
+        &mut self,
+        is_hedge: bool,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<(usize, Entry)> {
+        let Some(mut waiting) = self.parts(is_hedge).1.admission.waiting.take() else {
+            return Poll::Pending;
+        };
+        let position = waiting.position;
+        let polled =
+            self.ask(is_hedge, position, lane, |_, request| waiting.waiter.poll(request, cx));
+        if polled.is_pending() && waiting.waiter.frees_lane() && !is_hedge {
+            lane.run.seats.step_aside(lane.place.lane);
+        }
+        self.parts(is_hedge).1.admission.waiting = Some(waiting);
+        polled.map(|entry| {
+            self.stop_waiting(is_hedge, lane);
+            (position, entry)
+        })
+    }
+
+    /// Leaves the queue that the attempt is in, if any, and books the time spent there.
+    pub(super) fn stop_waiting(&mut self, is_hedge: bool, lane: &mut Lane<'_>) {
+        let Some(waiting) = self.parts(is_hedge).1.admission.waiting.take() else { return };
+        let time = lane.now().saturating_sub(waiting.since);
+        self.record.queued = self.record.queued.saturating_add(time);
+        let gate = gate_at(&self.spec, &lane.run.policy, waiting.position).gate();
+        self.emit(&lane.run.policy, || Step::Waited {
+            gate: gate.name(),
+            time: Duration::from_nanos(time),
+        });
+    }
+
+    /// Gives every pass back.
+    #[inline]
+    pub(super) fn leave_gates(
+        &mut self,
+        is_hedge: bool,
+        ending: Ending,
+        now: Nanos,
+        jitter: f32,
+        policy: &Policy,
+    ) {
+        let holder = self.holder;
+        let (spec, slot) = self.parts(is_hedge);
+        slot.admission.has_waited = false;
+        let notes = slot.notes.as_deref();
+        let usage = match (ending, notes.and_then(|notes| notes.usage.as_ref())) {
+            (Ending::NotStarted, _) | (Ending::Throttled(_), None) => Some(&Usage::ZERO),
+            (_, reported) => reported.filter(|usage| usage.unknown_calls == 0),
+        };
+        while let Some((position, pass)) = slot.admission.passes.pop() {
+            let gate = gate_at(spec, policy, position);
+            let outcome = Outcome {
+                ending,
+                usage,
+                estimate: spec.estimate(),
+                quota: notes.and_then(|notes| notes.quota.as_ref()),
+                tenant: policy.tenant.as_ref(),
+                patience: &policy.patience,
+                holder,
+                weight: gate.weight(),
+                started: if ending == Ending::NotStarted { now } else { slot.started },
+                ended: now,
+                jitter,
+            };
+            gate.gate().leave(pass, &outcome);
+        }
+    }
+}

@@ -1,0 +1,442 @@
+//! The one attempt loop: it takes a task through its gates and attempts to a `Settled`.
+
+use alloc::string::String;
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+use core::time::Duration;
+
+use super::ledger::Ledger;
+use super::retry::{Decision, Tally};
+use super::{Lane, Settled, Step};
+use crate::cancel::Force;
+use crate::clock::{NEVER, Nanos};
+use crate::gate::Ending;
+use crate::work::{Attempted, Feedback, Signal, Work};
+use crate::{Failure, FailureKind, Task, Verdict};
+
+pin_project_lite::pin_project! {
+    /// One task in a lane. `E` is `W::Error`: as a projection in a field it would keep callers'
+    /// futures from being `Send`.
+    #[project = Parts]
+    pub struct Attempts<W, E> {
+        // Before `ledger`, so that a call is dropped before its permits go back.
+        #[pin]
+        work: W,
+        ledger: Ledger,
+        phase: Phase,
+        tally: Tally,
+        last: Option<Failure<E>>,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    New,
+    /// Looking for a cached or shared result.
+    Lookup,
+    Gates,
+    Running,
+    Backoff {
+        until: Nanos,
+    },
+}
+
+impl<W: Work<Error = E>, E> Attempts<W, E> {
+    #[inline]
+    pub(crate) fn new(Task { spec, work }: Task<W>) -> Self {
+        Self {
+            work,
+            ledger: Ledger::new(spec),
+            phase: Phase::New,
+            tally: Tally::default(),
+            last: None,
+        }
+    }
+
+    /// Drives the task. It must not be polled again after `Ready`.
+    #[inline]
+    pub(crate) fn poll(
+        self: Pin<&mut Self>,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Settled<W::Output, E>> {
+        let mut task = self.project();
+        if *task.phase == Phase::New {
+            task.ledger.open(cx.waker().data().addr(), lane);
+            task.start_route();
+        }
+        let result = ready!(task.poll_result(lane, cx));
+        if result.is_ok() {
+            task.signal(&mut Signal::Accepted { now: Duration::from_nanos(lane.run.latest) });
+        }
+        Poll::Ready(task.ledger.settle(result, lane))
+    }
+}
+
+impl<W: Work<Error = E>, E> Parts<'_, W, E> {
+    #[inline]
+    fn start_route(&mut self) {
+        *self.phase = if self.ledger.spec.shared { Phase::Lookup } else { Phase::Gates };
+    }
+
+    #[inline]
+    fn poll_result(
+        &mut self,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Attempted<W::Output, E>> {
+        loop {
+            if *self.phase != Phase::Running && lane.run.terms.deadline != NEVER {
+                lane.recent();
+                lane.run.check_deadline();
+            }
+            if lane.halt().is_some() {
+                if let Some(failure) = self.obey_halt(lane) {
+                    return Poll::Ready(Err(failure));
+                }
+            }
+            let result = match *self.phase {
+                Phase::New | Phase::Lookup => match ready!(self.poll_lookup(lane, cx)) {
+                    Some(result) => return Poll::Ready(result),
+                    None => continue,
+                },
+                Phase::Backoff { until } if !lane.has_reached(until) => return Poll::Pending,
+                Phase::Backoff { .. } | Phase::Gates => match ready!(self.poll_gates(lane, cx)) {
+                    Ok(()) => ready!(self.poll_running(lane, cx)),
+                    Err(refusal) => Err(refusal.after(self.last.take(), true)),
+                },
+                Phase::Running => ready!(self.poll_running(lane, cx)),
+            };
+            return match result {
+                Ok(value) => Poll::Ready(Ok(value)),
+                Err(failure) => self.after_failure(failure, lane, cx).map(Err),
+            };
+        }
+    }
+
+    /// The failure that the run's halt ends this task with, unless its attempt may go on.
+    #[cold]
+    fn obey_halt(&mut self, lane: &mut Lane<'_>) -> Option<Failure<E>> {
+        let halt = lane.halt()?;
+        // A nested run is told of the halt, and settles its own tasks.
+        if *self.phase == Phase::Running && (halt.force == Force::Drain || self.ledger.spec.nested)
+        {
+            return None;
+        }
+        let failure = halt.failure().after(self.last.take(), true);
+        self.abort_all(lane);
+        Some(failure)
+    }
+
+    /// `None` moves on to the gates.
+    fn poll_lookup(
+        &mut self,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Attempted<W::Output, E>>> {
+        self.ledger.main.started = lane.recent();
+        let mut call = self.ledger.call(false, lane);
+        let found = catching(|| self.work.as_mut().poll_shared(&mut call, cx))
+            .unwrap_or_else(|panic| Poll::Ready(Some(Err(panic))));
+        // The task that made the call has been charged for it.
+        let notes = self.ledger.main.notes.take();
+        lane.run.is_fresh = false;
+        match ready!(found) {
+            Some(Ok(value)) => {
+                lane.now();
+                self.ledger.record.cache_hit = true;
+                self.ledger.record.add_notes(notes.filter(|notes| notes.served_by.is_some()).map(
+                    |mut notes| {
+                        notes.usage = None;
+                        notes
+                    },
+                ));
+                self.ledger.emit(&lane.run.policy, || Step::CacheHit);
+                Poll::Ready(Some(Ok(value)))
+            }
+            Some(Err(failure)) if failure.kind() != FailureKind::Invalid => {
+                Poll::Ready(Some(Err(failure)))
+            }
+            // A value that this task's validator rejects is no hit.
+            _ => {
+                self.ledger.emit(&lane.run.policy, || Step::CacheMiss);
+                *self.phase = Phase::Gates;
+                Poll::Ready(None)
+            }
+        }
+    }
+
+    #[inline]
+    fn poll_gates(
+        &mut self,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Failure<E>>> {
+        *self.phase = Phase::Gates;
+        if !lane.run.policy.timed || self.ledger.spec.rare.is_some() {
+            self.check_route(lane)?;
+        }
+        ready!(self.ledger.poll_admission(false, lane, cx))
+            .map_err(|refusal| refusal.into_failure())?;
+        self.ledger.begin_attempt(false, lane);
+        *self.phase = Phase::Running;
+        if let Some(delay) = self.ledger.spec.hedge().map(|hedge| hedge.on_start()) {
+            self.ledger.hedging.get_or_insert_default().starts_at =
+                self.ledger.main.started.saturating_add(delay);
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Refuses a route that cannot work, before it costs a call.
+    #[inline]
+    fn check_route(&mut self, lane: &mut Lane<'_>) -> Result<(), Failure<E>> {
+        let (spec, policy) = (&self.ledger.spec, &lane.run.policy);
+        if !policy.timed && (self.ledger.timeout(policy) != NEVER || spec.hedge().is_some()) {
+            return Err(Failure::new(FailureKind::NoClock)
+                .with_reason("an untimed runner cannot time out or hedge a task"));
+        }
+        let is_dead = |service| lane.run.dead_services.contains(service);
+        if spec.service().is_some_and(is_dead) && spec.fallback_for(FailureKind::Fatal).is_some() {
+            self.abort_all(lane);
+            return Err(Failure::new(FailureKind::Fatal)
+                .with_reason("its service failed fatally earlier in this run"));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn poll_running(
+        &mut self,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Attempted<W::Output, E>> {
+        if self.ledger.hedging.is_some() {
+            self.poll_hedged(lane, cx)
+        } else {
+            self.poll_attempt(false, lane, cx)
+        }
+    }
+
+    /// Polls the attempt and its hedge. The first success wins, and a failure that a retry could
+    /// mend waits for the other.
+    #[cold]
+    fn poll_hedged(
+        &mut self,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Attempted<W::Output, E>> {
+        for is_hedge in [false, true] {
+            if is_hedge {
+                self.ledger.launch_hedge(lane, cx);
+            }
+            if !self.ledger.is_running(is_hedge) {
+                continue;
+            }
+            match self.poll_attempt(is_hedge, lane, cx) {
+                Poll::Pending => {}
+                Poll::Ready(Err(failure))
+                    if self.ledger.is_running(!is_hedge)
+                        && matches!(failure.verdict(), Verdict::Retry | Verdict::Throttled(_)) =>
+                {
+                    *self.last = Some(failure);
+                }
+                Poll::Ready(result) => {
+                    if let (Ok(_), Some(hedge)) = (&result, self.ledger.spec.hedge()) {
+                        hedge.on_success(lane.run.latest.saturating_sub(self.ledger.main.started));
+                    }
+                    self.abort_all(lane);
+                    return Poll::Ready(result);
+                }
+            }
+        }
+        Poll::Pending
+    }
+
+    /// Polls one running attempt, under its timeout.
+    #[inline]
+    fn poll_attempt(
+        &mut self,
+        is_hedge: bool,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Attempted<W::Output, E>> {
+        let mut call = self.ledger.call(is_hedge, lane);
+        let timeout = call.timeout;
+        let failure = match catching(|| self.work.as_mut().poll(&mut call, cx)) {
+            Ok(Poll::Ready(Ok(value))) => {
+                self.ledger.end_attempt(
+                    is_hedge,
+                    Ending::Answered,
+                    lane.now(),
+                    0.0,
+                    &lane.run.policy,
+                );
+                return Poll::Ready(Ok(value));
+            }
+            Ok(Poll::Ready(Err(failure))) => failure,
+            Ok(Poll::Pending) => {
+                lane.run.is_fresh = false;
+                if timeout == NEVER {
+                    return Poll::Pending;
+                }
+                // From a new reading, since `started` may be older than a slow input iterator.
+                let times_out = self
+                    .ledger
+                    .parts(is_hedge)
+                    .1
+                    .times_out
+                    .get_or_insert_with(|| lane.now().saturating_add(timeout));
+                if !lane.has_reached(*times_out) {
+                    return Poll::Pending;
+                }
+                Failure::new(FailureKind::Timeout)
+                    .with_reason(alloc::format!("no result in {:?}", Duration::from_nanos(timeout)))
+            }
+            Err(panic) => panic,
+        };
+        Poll::Ready(Err(self.fail_attempt(is_hedge, failure, lane)))
+    }
+
+    /// Books a failed attempt, and tells the work why it failed.
+    #[cold]
+    fn fail_attempt(
+        &mut self,
+        is_hedge: bool,
+        failure: Failure<E>,
+        lane: &mut Lane<'_>,
+    ) -> Failure<E> {
+        let ending = match (failure.kind(), failure.verdict()) {
+            (FailureKind::Timeout | FailureKind::Panic, _) => Ending::CutShort,
+            (_, Verdict::Throttled(wait)) => Ending::Throttled(wait),
+            (FailureKind::Invalid, _) => Ending::Answered,
+            _ => Ending::Failed,
+        };
+        if ending == Ending::CutShort {
+            self.signal(&mut Signal::Abort { is_hedge });
+        }
+        let (now, jitter) = (lane.now(), lane.random() as f32);
+        self.ledger.end_attempt(is_hedge, ending, now, jitter, &lane.run.policy);
+        if let Ending::Throttled(wait) = ending {
+            self.ledger.emit(&lane.run.policy, || Step::Throttled { wait });
+            self.ledger.spec.hedge().inspect(|hedge| hedge.on_throttled(now));
+        }
+        let mut output: Option<String> = None;
+        let feedback = Feedback {
+            kind: failure.kind(),
+            reason: failure.reason(),
+            spec: &mut self.ledger.spec,
+            output: &mut output,
+        };
+        _ = catching::<_, E>(|| self.work.as_mut().signal(&mut Signal::Failed(feedback)));
+        output.into_iter().fold(failure, Failure::with_output).after(self.last.take(), false)
+    }
+
+    /// Retries, turns to a fallback, or gives the failure as final.
+    #[cold]
+    fn after_failure(
+        &mut self,
+        failure: Failure<E>,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Failure<E>> {
+        let cause = failure.kind();
+        let (failure, wait) = match self.tally.decide(failure, &self.ledger.spec, lane) {
+            Decision::Settle(failure) => return Poll::Ready(failure),
+            Decision::Retry(failure, wait) => {
+                *self.phase = Phase::Backoff { until: lane.run.latest.saturating_add(wait) };
+                (failure, wait)
+            }
+            Decision::FallBack(failure, position) => {
+                self.ledger.spec.fall_back(position);
+                self.ledger.route += position + 1;
+                self.ledger.hedging = None;
+                *self.tally = Tally::default();
+                self.signal(&mut Signal::FallBack(self.ledger.route));
+                self.start_route();
+                (failure, 0)
+            }
+        };
+        *self.last = Some(failure);
+        if lane.halt().is_none() {
+            self.ledger.emit(&lane.run.policy, || Step::Retrying {
+                cause,
+                wait: Duration::from_nanos(wait),
+            });
+        }
+        // Even with no wait, other lanes and the executor get their turn first.
+        cx.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    /// Drops the running attempts, and leaves every queue.
+    fn abort_all(&mut self, lane: &mut Lane<'_>) {
+        for is_hedge in [false, true] {
+            if self.ledger.is_running(is_hedge) {
+                self.signal(&mut Signal::Abort { is_hedge });
+                self.ledger.end_attempt(
+                    is_hedge,
+                    Ending::CutShort,
+                    lane.now(),
+                    0.0,
+                    &lane.run.policy,
+                );
+            } else if !is_hedge || self.ledger.hedging.is_some() {
+                self.ledger.stop_waiting(is_hedge, lane);
+                self.ledger.leave_gates(
+                    is_hedge,
+                    Ending::NotStarted,
+                    lane.recent(),
+                    0.0,
+                    &lane.run.policy,
+                );
+            }
+        }
+        self.ledger.hedging = None;
+    }
+
+    /// The task's outcome is already decided, so a panic here, as in a destructor, changes nothing.
+    #[inline]
+    fn signal(&mut self, signal: &mut Signal<'_>) {
+        _ = catching::<_, E>(|| self.work.as_mut().signal(signal));
+    }
+}
+
+impl Ledger {
+    /// Starts the hedge if its time has come, there is credit for it, and no gate objects.
+    fn launch_hedge(&mut self, lane: &mut Lane<'_>, cx: &mut Context<'_>) {
+        let (Some(hedging), Some(policy)) = (&mut self.hedging, self.spec.hedge()) else { return };
+        if lane.has_reached(hedging.starts_at) {
+            hedging.starts_at = NEVER;
+            hedging.is_entering = policy.try_spend(lane.run.latest);
+        }
+        if !hedging.is_entering || lane.halt().is_some() {
+            return;
+        }
+        let Poll::Ready(admitted) = self.poll_admission(true, lane, cx) else { return };
+        self.hedging.iter_mut().for_each(|hedging| hedging.is_entering = false);
+        if admitted.is_ok() {
+            self.begin_attempt(true, lane);
+        }
+    }
+}
+
+impl<W, E> core::fmt::Debug for Attempts<W, E> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Attempts").field("task", &self.ledger.spec.name).finish_non_exhaustive()
+    }
+}
+
+/// Runs a task's code. With `std`, its panic becomes a failure.
+#[inline]
+pub(crate) fn catching<R, E>(code: impl FnOnce() -> R) -> Result<R, Failure<E>> {
+    #[cfg(feature = "std")]
+    return std::panic::catch_unwind(core::panic::AssertUnwindSafe(code)).map_err(|payload| {
+        let message = payload
+            .downcast_ref::<&str>()
+            .copied()
+            .or(payload.downcast_ref::<String>().map(String::as_str));
+        Failure::new(FailureKind::Panic).with_reason(&message.unwrap_or("a value that is not text"))
+    });
+    #[cfg(not(feature = "std"))]
+    Ok(code())
+}

@@ -1,0 +1,190 @@
+//! `Runner` and its settings.
+
+use alloc::{boxed::Box, vec::Vec};
+use core::fmt;
+use core::time::Duration;
+
+use super::Event;
+use crate::clock::{NEVER, Nanos, nanos};
+use crate::gate::{GateHandle, runner_pacer};
+use crate::pool::check_limit;
+use crate::sync::Arc;
+use crate::{Backoff, BoxClock, CancelToken, Clock, Name, NoClock};
+
+/// Runs tasks under one policy: lanes, retries, timeouts, gates and cancellation.
+///
+/// Get one from an adapter's `runner()`, or from [`new`](Self::new) with your own [`Clock`].
+/// It is cheap to clone. Clones share their gates and what they have learned about throttling,
+/// while lanes and the deadline belong to each run and start at its first poll.
+///
+/// ```
+/// use core::time::Duration;
+/// use fanlane::{Clock, Runner, task, testing::VirtualClock};
+///
+/// let clock = &VirtualClock::new();
+/// let runner = Runner::new(clock.clone()).concurrency(8).retries(0).timeout(Duration::from_secs(30));
+/// let nap = |secs| task("nap", move |_| async move {
+///     clock.sleep(Duration::from_secs(secs)).await;
+///     Ok::<_, ()>(secs)
+/// });
+/// let settled = clock.block_on(runner.parallel([60, 1].map(nap)));
+/// assert!(settled[0].result().is_err());
+/// assert_eq!(settled[1].result(), Ok(&1));
+/// ```
+#[derive(Clone)]
+#[must_use = "a runner's settings return a new runner"]
+pub struct Runner<C> {
+    pub(crate) clock: C,
+    pub(crate) policy: Arc<Policy>,
+}
+
+type Observer = dyn Fn(&Event<'_>) + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Policy {
+    pub(crate) timed: bool,
+    pub(crate) concurrency: usize,
+    pub(crate) retries: u32,
+    pub(crate) timeout: Nanos,
+    pub(crate) backoff: Backoff,
+    pub(crate) deadline: Nanos,
+    pub(crate) patience: Duration,
+    pub(crate) tenant: Option<Name>,
+    pub(crate) tokens: Vec<CancelToken>,
+    pub(crate) gates: Vec<GateHandle>,
+    /// For tasks with no gate that paces: one for each route, so that a throttled service does
+    /// not hold up its fallback. Routes past the last share it.
+    pub(crate) pacers: Vec<GateHandle>,
+    pub(crate) observers: Vec<Arc<Observer>>,
+}
+
+/// A task, its fallback, and the fallback's fallback.
+const PACED_ROUTES: usize = 3;
+
+impl Runner<NoClock> {
+    /// A runner that needs no clock. It retries at once and does not retry a throttled call. A
+    /// task that needs time, for a timeout, deadline, hedge or rate, fails with
+    /// [`FailureKind::NoClock`](crate::FailureKind::NoClock).
+    pub fn untimed() -> Self {
+        Self::with_defaults(NoClock(()), false)
+    }
+}
+
+impl<C: Clock> Runner<C> {
+    /// A runner on `clock`, with 4 lanes, 2 retries and no timeout.
+    pub fn new(clock: C) -> Self {
+        Self::with_defaults(clock, true)
+    }
+
+    fn with_defaults(clock: C, timed: bool) -> Self {
+        let policy = Policy {
+            timed,
+            concurrency: 4,
+            retries: 2,
+            timeout: NEVER,
+            backoff: Backoff::default(),
+            deadline: NEVER,
+            patience: Duration::from_secs(120),
+            tenant: None,
+            tokens: Vec::new(),
+            gates: Vec::new(),
+            pacers: (0..if timed { PACED_ROUTES } else { 0 }).map(|_| runner_pacer()).collect(),
+            observers: Vec::new(),
+        };
+        Self { clock, policy: Arc::new(policy) }
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Policy)) -> Self {
+        change(Arc::make_mut(&mut self.policy));
+        self
+    }
+
+    /// The same runner without its clock's type, for a library to store or to take.
+    pub fn boxed(self) -> Runner<BoxClock>
+    where
+        C: Clock<Sleep: Send + 'static> + Send + Sync + 'static,
+    {
+        Runner { clock: BoxClock::new(self.clock), policy: self.policy }
+    }
+
+    /// How many tasks of one run are in progress at most, whether they run or wait to retry.
+    /// To bound calls across runs, use a resource.
+    ///
+    /// # Panics
+    /// If `lanes` is 0.
+    #[track_caller]
+    pub fn concurrency(self, lanes: usize) -> Self {
+        check_limit(lanes);
+        self.with(|policy| policy.concurrency = lanes)
+    }
+
+    /// How often a task is tried again after an error, a timeout or invalid output. A throttled
+    /// call does not count, but with 0 there is one call whatever happens.
+    pub fn retries(self, retries: u32) -> Self {
+        self.with(|policy| policy.retries = retries)
+    }
+
+    /// The time for each attempt, from its start. Waiting for a lane or a gate does not count.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        self.with(|policy| policy.timeout = nanos(timeout))
+    }
+
+    /// The waits between attempts.
+    pub fn backoff(self, backoff: Backoff) -> Self {
+        self.with(|policy| policy.backoff = backoff)
+    }
+
+    /// The time for a whole run, from its first poll. Then running attempts are dropped, and a
+    /// retry that could not start before then is not waited for.
+    pub fn deadline(self, deadline: Duration) -> Self {
+        self.with(|policy| policy.deadline = nanos(deadline))
+    }
+
+    /// How long to bear with a service that only throttles; the default is 2 minutes. After that
+    /// long with no success, or when it asks for a longer wait, the run's remaining tasks for
+    /// that service fail at once.
+    pub fn patience(self, patience: Duration) -> Self {
+        self.with(|policy| policy.patience = patience)
+    }
+
+    /// Stops runs when `token` is cancelled or drained. Earlier tokens still apply.
+    pub fn cancel_on(self, token: &CancelToken) -> Self {
+        self.with(|policy| policy.tokens.push(token.clone()))
+    }
+
+    /// Who the work is for. Resources share their permits fairly between tenants.
+    pub fn tenant(self, tenant: impl Into<Name>) -> Self {
+        self.with(|policy| policy.tenant = Some(tenant.into()))
+    }
+
+    /// Puts every attempt behind a gate, such as a resource or a budget. Earlier gates still
+    /// apply.
+    pub fn using(self, gate: impl AsRef<GateHandle>) -> Self {
+        let gate = gate.as_ref();
+        self.with(|policy| {
+            policy.gates.retain(|known| !known.is(gate));
+            policy.gates.push(gate.clone());
+        })
+    }
+
+    /// Calls `observer` for each [`Event`], inside the run's poll. It should be quick, and must
+    /// not panic. Earlier observers still apply.
+    pub fn observe(self, observer: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
+        self.with(|policy| policy.observers.push(Arc::from(Box::new(observer) as Box<Observer>)))
+    }
+}
+
+impl<C> fmt::Debug for Runner<C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let policy = &*self.policy;
+        let span = |span| (span != NEVER).then(|| Duration::from_nanos(span));
+        f.debug_struct("Runner")
+            .field("concurrency", &policy.concurrency)
+            .field("retries", &policy.retries)
+            .field("timeout", &span(policy.timeout))
+            .field("deadline", &span(policy.deadline))
+            .field("tenant", &policy.tenant)
+            .field("gates", &policy.gates)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,235 @@
+//! One task's books: what it holds and what it has used. They balance even if it is dropped.
+
+use alloc::boxed::Box;
+use core::mem;
+use core::time::Duration;
+
+use super::admission::Admission;
+use super::settled::Record;
+use super::{Event, Lane, Policy, Settled, Step};
+use crate::clock::{NEVER, Nanos};
+use crate::gate::Ending;
+use crate::sync::Arc;
+use crate::task::Spec;
+use crate::work::{Attempted, Call, Notes};
+use crate::{FailureKind, Usage};
+
+/// One attempt, from the first gate to its end.
+#[derive(Default)]
+pub(super) struct Slot {
+    pub(super) admission: Admission,
+    pub(super) notes: Option<Box<Notes>>,
+    /// The attempt's number while it runs, and otherwise 0.
+    pub(super) number: u32,
+    pub(super) started: Nanos,
+    /// Set when the attempt first has to wait.
+    pub(super) times_out: Option<Nanos>,
+}
+
+/// The state of a task that has a hedging policy.
+#[derive(Default)]
+pub(super) struct Hedging {
+    pub(super) slot: Slot,
+    pub(super) starts_at: Nanos,
+    pub(super) is_entering: bool,
+}
+
+pub(super) struct Ledger {
+    pub(super) spec: Spec,
+    /// Its name is in `spec` until the end.
+    pub(super) record: Record,
+    pub(super) main: Slot,
+    pub(super) hedging: Option<Box<Hedging>>,
+    /// Present while `Drop` has passes to return or observers to tell. Tasks with neither skip
+    /// the reference count.
+    pub(super) owed_to: Option<Arc<Policy>>,
+    pub(super) holder: usize,
+    /// 0, or the number of the fallback in use.
+    pub(super) route: usize,
+    pub(super) opened: Nanos,
+    may_have_happened: bool,
+}
+
+impl Ledger {
+    #[inline]
+    pub(super) fn new(spec: Spec) -> Self {
+        Self {
+            spec,
+            record: Record::default(),
+            main: Slot::default(),
+            hedging: None,
+            owed_to: None,
+            holder: 0,
+            route: 0,
+            opened: 0,
+            may_have_happened: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn open(&mut self, holder: usize, lane: &mut Lane<'_>) {
+        (self.holder, self.record.index, self.opened) = (holder, lane.place.index, lane.recent());
+        if !lane.run.policy.observers.is_empty() {
+            self.owed_to = Some(lane.run.policy.clone());
+            self.emit(&lane.run.policy, || Step::Queued);
+        }
+    }
+
+    #[inline]
+    pub(super) fn emit<'a>(&self, policy: &Policy, step: impl FnOnce() -> Step<'a>) {
+        if !policy.observers.is_empty() {
+            self.tell_observers(policy, step());
+        }
+    }
+
+    fn tell_observers(&self, policy: &Policy, step: Step<'_>) {
+        let Spec { name, kind, nested, .. } = &self.spec;
+        let event =
+            Event { task: name, kind, index: self.record.index, is_nested_run: *nested, step };
+        policy.observers.iter().for_each(|observer| observer(&event));
+    }
+
+    /// The spec beside the main attempt's slot or the hedge's.
+    #[inline]
+    pub(super) fn parts(&mut self, is_hedge: bool) -> (&Spec, &mut Slot) {
+        match &mut self.hedging {
+            Some(hedging) if is_hedge => (&self.spec, &mut hedging.slot),
+            _ => (&self.spec, &mut self.main),
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_running(&self, is_hedge: bool) -> bool {
+        if is_hedge {
+            self.hedging.as_ref().is_some_and(|hedging| hedging.slot.number > 0)
+        } else {
+            self.main.number > 0
+        }
+    }
+
+    #[inline]
+    pub(super) fn timeout(&self, policy: &Policy) -> Nanos {
+        if self.spec.nested { NEVER } else { self.spec.timeout.unwrap_or(policy.timeout) }
+    }
+
+    #[inline]
+    pub(super) fn call<'a>(&'a mut self, is_hedge: bool, lane: &'a Lane<'_>) -> Call<'a> {
+        let timeout = self.timeout(&lane.run.policy);
+        let (spec, slot) = self.parts(is_hedge);
+        Call {
+            spec,
+            notes: &mut slot.notes,
+            number: slot.number,
+            index: lane.place.index,
+            is_hedge,
+            timeout,
+            now: lane.run.policy.timed.then_some(slot.started),
+            deadline: lane.run.terms.deadline,
+            halt: lane.halt(),
+        }
+    }
+
+    /// Starts an attempt that every gate has admitted.
+    #[inline]
+    pub(super) fn begin_attempt(&mut self, is_hedge: bool, lane: &mut Lane<'_>) {
+        self.record.attempts = self.record.attempts.saturating_add(1);
+        let attempt = self.record.attempts;
+        let (_, slot) = self.parts(is_hedge);
+        (slot.number, slot.started, slot.times_out) = (attempt, lane.recent(), None);
+        self.emit(&lane.run.policy, || Step::Started { attempt, is_hedge });
+    }
+
+    /// Tells the gates and the observers how an attempt ended, and books what it used.
+    #[inline]
+    pub(super) fn end_attempt(
+        &mut self,
+        is_hedge: bool,
+        ending: Ending,
+        now: Nanos,
+        jitter: f32,
+        policy: &Policy,
+    ) {
+        if ending == Ending::CutShort && !self.spec.nested {
+            self.may_have_happened |= self.spec.has_side_effect();
+            self.parts(is_hedge)
+                .1
+                .notes
+                .get_or_insert_default()
+                .usage
+                .get_or_insert_default()
+                .unknown_calls += 1;
+        }
+        self.leave_gates(is_hedge, ending, now, jitter, policy);
+        let (_, slot) = self.parts(is_hedge);
+        let (attempt, notes, time) =
+            (mem::take(&mut slot.number), slot.notes.take(), now.saturating_sub(slot.started));
+        self.emit(policy, || Step::Ended {
+            attempt,
+            is_hedge,
+            ending,
+            time: Duration::from_nanos(time),
+            usage: notes.as_ref().and_then(|notes| notes.usage.as_ref()).unwrap_or(&Usage::ZERO),
+            server_error: notes.as_ref().is_some_and(|notes| notes.server_error),
+        });
+        self.record.ran = self.record.ran.saturating_add(time);
+        self.record.add_notes(notes);
+    }
+
+    #[inline]
+    pub(super) fn settle<T, E>(
+        &mut self,
+        result: Attempted<T, E>,
+        lane: &mut Lane<'_>,
+    ) -> Settled<T, E> {
+        let result =
+            result.map_err(|failure| failure.of_task(&self.spec.name, self.may_have_happened));
+        self.owed_to = None;
+        self.emit_settled(
+            result.as_ref().err().map(|failure| failure.kind()),
+            lane.run.latest,
+            &lane.run.policy,
+        );
+        if self.record.notes.is_some() {
+            lane.run.usage += *self.record.usage();
+        }
+        let record = Record {
+            name: mem::take(&mut self.spec.name),
+            notes: self.record.notes.take(),
+            ..self.record
+        };
+        Settled { record, result }
+    }
+
+    #[inline]
+    fn emit_settled(&self, failure: Option<FailureKind>, now: Nanos, policy: &Policy) {
+        self.emit(policy, || Step::Settled {
+            failure,
+            attempts: self.record.attempts,
+            latency: Duration::from_nanos(now.saturating_sub(self.opened)),
+            usage: self.record.usage(),
+        });
+    }
+
+    #[cold]
+    fn abandon(&mut self, policy: &Policy) {
+        for is_hedge in [true, false] {
+            if self.is_running(is_hedge) {
+                // There is no clock here.
+                let started = self.parts(is_hedge).1.started;
+                self.end_attempt(is_hedge, Ending::CutShort, started, 0.0, policy);
+            } else if !is_hedge || self.hedging.is_some() {
+                self.leave_gates(is_hedge, Ending::NotStarted, self.opened, 0.0, policy);
+            }
+        }
+        self.emit_settled(Some(FailureKind::Cancelled), self.main.started, policy);
+    }
+}
+
+impl Drop for Ledger {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(policy) = self.owed_to.take() {
+            self.abandon(&policy);
+        }
+    }
+}

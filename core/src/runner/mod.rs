@@ -1,0 +1,27 @@
+//! The runner: the one attempt loop, and the state that a run's tasks share.
+
+mod admission;
+mod attempts;
+mod builder;
+mod event;
+mod ledger;
+mod retry;
+mod run;
+mod seats;
+#[cfg(feature = "serde")]
+mod settings;
+mod settled;
+mod state;
+mod timers;
+
+pub use builder::Runner;
+pub use event::{Event, Step};
+#[cfg(feature = "serde")]
+pub use settings::Settings;
+pub use settled::Settled;
+
+pub(crate) use attempts::{Attempts, catching};
+pub(crate) use builder::Policy;
+pub(crate) use run::{Listed, Open, Plan, Rest, Run};
+pub(crate) use settled::Record;
+pub(crate) use state::{Lane, RunState};

@@ -1,0 +1,132 @@
+//! What follows a failure: another attempt, the fallback, or the end.
+
+use alloc::format;
+use core::time::Duration;
+
+use super::Lane;
+use crate::cancel::{Force, Halt};
+use crate::clock::{Nanos, nanos};
+use crate::task::Spec;
+use crate::{Failure, FailureKind, Verdict};
+
+/// The gate gives up on a service that throttles everyone. A task that is refused this often in
+/// a row, for longer than the runner's patience, is one that the service will never take.
+const HOPELESS_THROTTLES: u32 = 10;
+
+pub(super) enum Decision<E> {
+    Retry(Failure<E>, Nanos),
+    /// With the fallback's position among those that remain.
+    FallBack(Failure<E>, usize),
+    Settle(Failure<E>),
+}
+
+/// How one route of a task has failed so far.
+#[derive(Default)]
+pub(super) struct Tally {
+    retries_used: u32,
+    throttles_in_a_row: u32,
+    throttled_since: Nanos,
+}
+
+impl Tally {
+    pub(super) fn decide<E>(
+        &mut self,
+        failure: Failure<E>,
+        spec: &Spec,
+        lane: &mut Lane<'_>,
+    ) -> Decision<E> {
+        let retries = if spec.once || spec.nested {
+            0
+        } else {
+            spec.retries.unwrap_or(lane.run.policy.retries)
+        };
+        let fallback = spec.fallback_for(failure.kind());
+        let (now, timed, patience) =
+            (lane.run.latest, lane.run.policy.timed, lane.run.policy.patience);
+
+        // The task itself sleeps for a backoff, and a gate holds it back after throttling.
+        let (own_wait, whole_wait) = match failure.verdict() {
+            Verdict::Retry if self.retries_used < retries => {
+                (self.retries_used, self.throttles_in_a_row) = (self.retries_used + 1, 0);
+                let backoff = spec
+                    .rare
+                    .as_ref()
+                    .and_then(|rare| rare.backoff)
+                    .unwrap_or(lane.run.policy.backoff);
+                let waits = timed && failure.kind() != FailureKind::Invalid;
+                let wait =
+                    if waits { nanos(backoff.wait(self.retries_used, lane.random())) } else { 0 };
+                (wait, wait)
+            }
+            Verdict::Throttled(wait) if timed && retries > 0 && fallback.is_none() => {
+                let wait = wait.unwrap_or_default();
+                if wait > patience {
+                    return give_up(
+                        FailureKind::Throttled,
+                        format!(
+                            "the service asks for a wait of {wait:?}, and the patience is {patience:?}"
+                        ),
+                        failure,
+                    );
+                }
+                if self.is_hopeless(now, patience) {
+                    return give_up(
+                        FailureKind::Throttled,
+                        format!("the service has refused this task for {patience:?}"),
+                        failure,
+                    );
+                }
+                (0, nanos(wait))
+            }
+            _ => return end_route(failure, fallback, spec, lane),
+        };
+        let deadline = lane.run.terms.deadline;
+        if deadline == Nanos::MAX || now.saturating_add(whole_wait) < deadline {
+            Decision::Retry(failure, own_wait)
+        } else if let Some(position) = fallback {
+            Decision::FallBack(failure, position)
+        } else {
+            give_up(
+                FailureKind::Deadline,
+                "the next attempt could not start in time".into(),
+                failure,
+            )
+        }
+    }
+
+    fn is_hopeless(&mut self, now: Nanos, patience: Duration) -> bool {
+        if self.throttles_in_a_row == 0 {
+            self.throttled_since = now;
+        }
+        self.throttles_in_a_row = self.throttles_in_a_row.saturating_add(1);
+        self.throttles_in_a_row >= HOPELESS_THROTTLES
+            && now - self.throttled_since >= nanos(patience)
+    }
+}
+
+fn give_up<E>(kind: FailureKind, reason: alloc::string::String, last: Failure<E>) -> Decision<E> {
+    Decision::Settle(Failure::new(kind).with_reason(reason).after(Some(last), true))
+}
+
+fn end_route<E>(
+    failure: Failure<E>,
+    fallback: Option<usize>,
+    spec: &Spec,
+    lane: &mut Lane<'_>,
+) -> Decision<E> {
+    if failure.verdict() == Verdict::Stop {
+        if fallback.is_none() {
+            let cause = failure.reason().unwrap_or("an error that no call can get past");
+            let reason = format!("task `{}` stopped the run: {cause}", spec.name);
+            lane.run.stop(Halt::new(Force::Drain, FailureKind::Stopped, reason));
+        } else if let Some(service) =
+            spec.service().filter(|service| !lane.run.dead_services.contains(service))
+        {
+            lane.run.dead_services.push(service.clone());
+        }
+    }
+    match fallback {
+        Some(position) => Decision::FallBack(failure, position),
+        None => Decision::Settle(failure),
+    }
+}

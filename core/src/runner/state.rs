@@ -1,0 +1,238 @@
+//! What the tasks of one run share, and a task's view of it.
+
+use alloc::collections::VecDeque;
+use alloc::vec::Vec;
+use core::task::Waker;
+
+use super::Policy;
+use super::seats::Seats;
+use super::timers::Timers;
+use crate::cancel::{Force, Halt, Watch};
+use crate::clock::{NEVER, Nanos, nanos};
+use crate::gate::{Host, Terms};
+use crate::pool::{Place, enclosing_lanes};
+use crate::sync::Arc;
+use crate::work::Call;
+use crate::{Clock, FailureKind, Name, Usage};
+
+/// A clock without its types, so that the attempt loop is compiled once for all clocks.
+pub(crate) trait Dial {
+    fn read(&self) -> Nanos;
+    fn random_seed(&self) -> u64;
+}
+
+impl<C: Clock> Dial for C {
+    #[inline]
+    fn read(&self) -> Nanos {
+        nanos(self.now())
+    }
+
+    fn random_seed(&self) -> u64 {
+        self.seed()
+    }
+}
+
+/// One run's state. Only the run's own poll touches it, so it needs no lock.
+pub(crate) struct RunState {
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) halt: Option<Halt>,
+    /// What the settled tasks used.
+    pub(crate) usage: Usage,
+    pub(super) terms: Terms,
+    pub(super) timers: Timers,
+    pub(super) seats: Seats,
+    /// Lanes to poll although their wakers have not fired.
+    pub(super) due: VecDeque<usize>,
+    /// One more than the highest lane used.
+    pub(super) lanes_used: usize,
+    /// The services that have given a `Verdict::Stop`.
+    pub(super) dead_services: Vec<Name>,
+    /// The last time read, and whether no foreign code has run since.
+    pub(super) latest: Nanos,
+    pub(super) is_fresh: bool,
+    pub(super) begun: bool,
+    watches: Vec<Watch>,
+    random: Option<fastrand::Rng>,
+}
+
+impl RunState {
+    #[inline]
+    pub(super) fn new(policy: Arc<Policy>) -> Self {
+        Self {
+            halt: None,
+            usage: Usage::ZERO,
+            terms: Terms { deadline: NEVER, patience: policy.patience, ..Terms::default() },
+            timers: Timers::default(),
+            seats: Seats::new(policy.concurrency),
+            due: VecDeque::new(),
+            lanes_used: 0,
+            dead_services: Vec::new(),
+            latest: 0,
+            is_fresh: false,
+            begun: false,
+            watches: Vec::new(),
+            random: None,
+            policy,
+        }
+    }
+
+    /// Starts the run's time, at its first poll.
+    pub(super) fn begin(&mut self, clock: &dyn Dial, waker: &Waker) {
+        self.begun = true;
+        self.terms.began = self.now(clock);
+        self.terms.deadline =
+            self.terms.deadline.min(self.latest.saturating_add(self.policy.deadline));
+        self.terms.tenant = self.policy.tenant.clone();
+        self.terms.ancestors.extend(enclosing_lanes(waker));
+        self.watches.extend(self.policy.tokens.iter().cloned().map(Watch::new));
+        if !self.policy.timed && self.policy.deadline != NEVER {
+            self.stop(Halt::new(
+                Force::Abort,
+                FailureKind::NoClock,
+                "an untimed runner cannot keep a deadline",
+            ));
+        }
+    }
+
+    /// Follows the run that this one is a task of. Call it before each poll.
+    pub(crate) fn inherit(&mut self, parent: &Call<'_>) {
+        if let (false, Some(now), true) = (self.begun, parent.now, parent.deadline != NEVER) {
+            // As a span, since the two runs need not share a clock.
+            let policy = Arc::make_mut(&mut self.policy);
+            if policy.timed {
+                policy.deadline = policy.deadline.min(parent.deadline.saturating_sub(now));
+            }
+        }
+        if let Some(halt) = parent.halt {
+            self.stop(halt.clone());
+        }
+    }
+
+    /// Stops the run, unless it is already stopping with as much force.
+    pub(crate) fn stop(&mut self, halt: Halt) {
+        if Some(halt.force) > self.force() {
+            self.halt = Some(halt);
+            self.seats.recall();
+            self.due.extend(0..self.lanes_used);
+        }
+    }
+
+    /// Has the job in `lane` polled soon.
+    pub(crate) fn wake(&mut self, lane: usize) {
+        self.due.push_back(lane);
+    }
+
+    #[inline]
+    pub(super) fn force(&self) -> Option<Force> {
+        self.halt.as_ref().map(|halt| halt.force)
+    }
+
+    #[inline]
+    pub(super) fn watch_tokens(&mut self, waker: &Waker) {
+        self.watches.iter_mut().for_each(|watch| watch.register(waker));
+        self.check_tokens();
+    }
+
+    #[inline]
+    pub(super) fn check_tokens(&mut self) {
+        for n in 0..self.policy.tokens.len() {
+            let token = &self.policy.tokens[n];
+            if let Some(halt) = (token.force() > self.force()).then(|| token.halt()).flatten() {
+                self.stop(halt);
+            }
+        }
+    }
+
+    /// Compares the deadline with the last time read.
+    #[inline]
+    pub(super) fn check_deadline(&mut self) {
+        if self.latest >= self.terms.deadline {
+            self.stop(Halt::new(Force::Abort, FailureKind::Deadline, "the run's time is up"));
+        }
+    }
+
+    #[inline]
+    pub(super) fn now(&mut self, clock: &dyn Dial) -> Nanos {
+        if self.policy.timed {
+            self.latest = self.latest.max(clock.read());
+        }
+        self.is_fresh = true;
+        self.latest
+    }
+}
+
+/// A job's access to its run while it is polled.
+pub struct Lane<'a> {
+    pub(crate) run: &'a mut RunState,
+    pub(crate) place: Place,
+    pub(super) clock: &'a dyn Dial,
+    /// An order to stop this job alone.
+    pub(super) halt: Option<&'a Halt>,
+}
+
+impl Lane<'_> {
+    /// The same lane, with an order to stop its task. The task's outcome gives that order's cause.
+    #[inline]
+    pub(crate) fn halted<'a>(&'a mut self, halt: Option<&'a Halt>) -> Lane<'a> {
+        Lane { run: self.run, place: self.place, clock: self.clock, halt: halt.or(self.halt) }
+    }
+
+    #[inline]
+    pub(crate) fn halt(&self) -> Option<&Halt> {
+        match (self.halt, &self.run.halt) {
+            (Some(own), Some(run)) if run.force > own.force => Some(run),
+            (own, run) => own.or(run.as_ref()),
+        }
+    }
+
+    /// Reads the clock. On an untimed runner the time is always 0.
+    #[inline]
+    pub(crate) fn now(&mut self) -> Nanos {
+        self.run.now(self.clock)
+    }
+
+    /// The time without another read, if no task or consumer has run since the last one. A read
+    /// costs more than all the rest of an attempt.
+    #[inline]
+    pub(crate) fn recent(&mut self) -> Nanos {
+        if self.run.is_fresh { self.run.latest } else { self.now() }
+    }
+
+    /// Whether the time `at` is known to have come. If not, the job is polled again by then.
+    #[inline]
+    pub(super) fn has_reached(&mut self, at: Nanos) -> bool {
+        let reached = self.run.latest >= at;
+        if !reached {
+            self.run.timers.wake_at(self.place.lane, at);
+        }
+        reached
+    }
+
+    /// A number in `0.0..1.0`.
+    pub(super) fn random(&mut self) -> f64 {
+        self.run
+            .random
+            .get_or_insert_with(|| fastrand::Rng::with_seed(self.clock.random_seed()))
+            .f64()
+    }
+}
+
+impl Host for Lane<'_> {
+    fn now(&mut self) -> Option<Nanos> {
+        self.run.policy.timed.then(|| Lane::now(self))
+    }
+
+    fn wake_at(&mut self, at: Nanos) {
+        self.run.timers.wake_at(self.place.lane, at);
+    }
+
+    fn terms(&self) -> &Terms {
+        &self.run.terms
+    }
+}
+
+impl core::fmt::Debug for Lane<'_> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        self.place.fmt(f)
+    }
+}

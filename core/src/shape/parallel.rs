@@ -1,0 +1,110 @@
+//! Independent tasks, side by side.
+
+use core::pin::Pin;
+use core::task::{Context, Poll};
+
+use futures_lite::Stream;
+
+use crate::pool::{Feed, FromIter, FromStream, Next};
+use crate::runner::{Attempts, Lane, Listed, Open, Plan, Rest, Run};
+use crate::{Batch, BatchStream, Clock, Runner, Settled, Stopped, Task, Work};
+
+/// A batch of tasks from the input `I`.
+type Parallel<C, Z, I, W, T, E> = Batch<Run<C, Z, Tasks<I>>, Attempts<W, E>, Settled<T, E>>;
+
+impl<C: Clock> Runner<C> {
+    /// Runs tasks side by side. Awaited, it gives every task's outcome in input order; see
+    /// [`Batch`] for the other ways to take them.
+    ///
+    /// Tasks are pulled as lanes come free, and one's failure does not touch the others. If the
+    /// run is stopped, `.await` settles the rest of the input as not started.
+    ///
+    /// ```
+    /// use fanlane::{Runner, task};
+    /// # futures_lite::future::block_on(async {
+    /// let texts = ["1", "two", "3"];
+    /// let settled = Runner::untimed()
+    ///     .parallel(texts.iter().map(|text| task(text, move |_| async move { text.parse::<u8>() })))
+    ///     .await;
+    /// assert_eq!(settled[2].result(), Ok(&3));
+    /// assert_eq!((settled[1].name(), settled[1].is_ok()), ("two", false));
+    /// # });
+    /// ```
+    #[inline]
+    pub fn parallel<I, W>(
+        &self,
+        tasks: I,
+    ) -> Parallel<C, C::Sleep, FromIter<I::IntoIter>, W, W::Output, W::Error>
+    where
+        I: IntoIterator<Item = Task<W>>,
+        W: Work,
+    {
+        Batch::new(Run::new(self, Tasks(FromIter(tasks.into_iter()))))
+    }
+
+    /// Like [`parallel`](Self::parallel), for tasks that arrive over time.
+    ///
+    /// A stopped run pulls no more of the stream, so awaiting it gives a `Result`, whose
+    /// [`Stopped`] error holds the outcomes so far.
+    pub fn parallel_stream<I, W>(
+        &self,
+        tasks: I,
+    ) -> Parallel<C, C::Sleep, FromStream<I>, W, W::Output, W::Error>
+    where
+        I: Stream<Item = Task<W>>,
+        W: Work,
+    {
+        Batch::new(Run::new(self, Tasks(FromStream::new(tasks))))
+    }
+}
+
+impl<C, Z, P, J, T> BatchStream<Run<C, Z, P>, J, T> {
+    /// Why the run was stopped, if it was. Ask when the stream has ended: then the input may
+    /// have items that were never pulled.
+    pub fn stopped(&self) -> Option<Stopped> {
+        self.engine.schedule.stopped()
+    }
+}
+
+/// An input that a run can take.
+pub trait Input: Feed {
+    type Rest: Rest;
+}
+
+impl<I: Iterator> Input for FromIter<I> {
+    type Rest = Listed;
+}
+
+impl<S: Stream> Input for FromStream<S> {
+    type Rest = Open;
+}
+
+/// The plan of one job for each task.
+#[derive(Debug)]
+pub struct Tasks<I>(pub(super) I);
+
+impl<I: Input<Item = Task<W>>, W: Work> Plan for Tasks<I> {
+    type Job = Attempts<W, W::Error>;
+    type Output = Settled<W::Output, W::Error>;
+    type Rest = I::Rest;
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.0.size_hint()
+    }
+
+    #[inline]
+    fn next(&mut self, cx: &mut Context<'_>) -> Next<Self::Job> {
+        self.0.next(cx).map(Attempts::new)
+    }
+
+    #[inline]
+    fn poll_job(
+        &mut self,
+        job: Pin<&mut Self::Job>,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Self::Output> {
+        job.poll(lane, cx)
+    }
+}

@@ -1,0 +1,294 @@
+//! The links of a pipeline's chain.
+
+use alloc::vec::Vec;
+use core::marker::PhantomData;
+use core::mem;
+use core::ops::ControlFlow;
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+
+use crate::runner::{Attempts, Lane, Record, catching};
+use crate::work::Attempted;
+use crate::{Failure, Settled, Task, Work};
+
+/// All the stages of a pipeline up to some point.
+pub trait Stages<Item> {
+    /// Where an item is among them.
+    type Job;
+    type Value;
+    /// What an item that finishes early carries.
+    type Exit;
+    type Error;
+
+    fn begin(item: Item) -> Self::Job;
+
+    fn poll(
+        &mut self,
+        job: Pin<&mut Self::Job>,
+        trail: &mut Trail<Item>,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flow<Self::Value, Self::Exit, Self::Error>>;
+}
+
+/// How an item leaves some stages.
+pub enum Flow<V, X, E> {
+    Value(V),
+    Exit(X),
+    Failed(Failure<E>),
+}
+
+/// Passes on an item that has ended, and otherwise gives its value.
+macro_rules! value_of {
+    ($flow:expr) => {
+        match $flow {
+            Flow::Value(value) => value,
+            Flow::Exit(exit) => return Poll::Ready(Flow::Exit(exit)),
+            Flow::Failed(failure) => return Poll::Ready(Flow::Failed(failure)),
+        }
+    };
+}
+
+/// An early exit that can be the final value `T`.
+#[diagnostic::on_unimplemented(
+    message = "`finish_early` must break with `{T}`, the type of the pipeline's last stage"
+)]
+pub trait Join<T> {
+    fn into_final(self) -> T;
+}
+
+/// No stage so far finishes early.
+#[derive(Debug)]
+pub enum NoExit {}
+
+#[derive(Debug)]
+pub struct Exit<T>(T);
+
+impl<T> Join<T> for NoExit {
+    fn into_final(self) -> T {
+        match self {}
+    }
+}
+
+impl<T> Join<T> for Exit<T> {
+    fn into_final(self) -> T {
+        self.0
+    }
+}
+
+/// What an item gathers on its way.
+pub struct Trail<Item> {
+    item: Option<Item>,
+    record: Record,
+}
+
+impl<Item> Trail<Item> {
+    #[inline]
+    pub(super) fn new(item: Option<Item>) -> Self {
+        Self { item, record: Record::default() }
+    }
+
+    /// Books a stage's outcome.
+    #[inline]
+    fn add<T, X, E>(&mut self, Settled { record: stage, result }: Settled<T, E>) -> Flow<T, X, E> {
+        let record = &mut self.record;
+        record.name = stage.name;
+        record.cache_hit = stage.cache_hit;
+        record.attempts = record.attempts.saturating_add(stage.attempts);
+        record.ran = record.ran.saturating_add(stage.ran);
+        record.queued = record.queued.saturating_add(stage.queued);
+        record.add_notes(stage.notes);
+        result.map_or_else(Flow::Failed, Flow::Value)
+    }
+
+    #[inline]
+    pub(super) fn settle<T, E>(
+        &mut self,
+        result: Attempted<T, E>,
+        lane: &Lane<'_>,
+    ) -> Settled<T, E> {
+        Settled {
+            record: Record { index: lane.place.index, ..mem::take(&mut self.record) },
+            result,
+        }
+    }
+}
+
+/// Runs one of the user's closures. A panic there fails its item alone.
+#[inline]
+fn isolated<R, X, E>(code: impl FnOnce() -> R) -> Flow<R, X, E> {
+    catching(code).map_or_else(Flow::Failed, Flow::Value)
+}
+
+/// No stage yet: the item is the value.
+pub struct Source<E>(pub(super) PhantomData<fn() -> E>);
+
+impl<Item, E> Stages<Item> for Source<E> {
+    type Job = SourceJob<Item>;
+    type Value = Item;
+    type Exit = NoExit;
+    type Error = E;
+
+    #[inline]
+    fn begin(item: Item) -> SourceJob<Item> {
+        SourceJob(Some(item))
+    }
+
+    #[inline]
+    fn poll(
+        &mut self,
+        job: Pin<&mut Self::Job>,
+        _: &mut Trail<Item>,
+        _: &mut Lane<'_>,
+        _: &mut Context<'_>,
+    ) -> Poll<Flow<Item, NoExit, E>> {
+        Poll::Ready(Flow::Value(job.get_mut().0.take().expect("an item enters once")))
+    }
+}
+
+pub struct SourceJob<Item>(Option<Item>);
+
+impl<Item> Unpin for SourceJob<Item> {}
+
+pin_project_lite::pin_project! {
+    /// An item that is at the earlier stages `J`, or at this link's task.
+    #[project = StageRef]
+    pub enum StageJob<J, W, E> {
+        Before { #[pin] job: J },
+        At { #[pin] task: Attempts<W, E>, position: usize },
+    }
+}
+
+/// The stages `S`, and then one more.
+pub struct Then<S, F> {
+    pub(super) before: S,
+    pub(super) stage: F,
+}
+
+impl<Item, S, F, W> Stages<Item> for Then<S, F>
+where
+    S: Stages<Item>,
+    F: FnMut(Option<&Item>, S::Value) -> Task<W>,
+    W: Work<Error = S::Error>,
+{
+    type Job = StageJob<S::Job, W, S::Error>;
+    type Value = W::Output;
+    type Exit = S::Exit;
+    type Error = S::Error;
+
+    #[inline]
+    fn begin(item: Item) -> Self::Job {
+        StageJob::Before { job: S::begin(item) }
+    }
+
+    #[inline]
+    fn poll(
+        &mut self,
+        mut job: Pin<&mut Self::Job>,
+        trail: &mut Trail<Item>,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flow<W::Output, S::Exit, S::Error>> {
+        loop {
+            let value = match job.as_mut().project() {
+                StageRef::Before { job } => {
+                    value_of!(ready!(self.before.poll(job, trail, lane, cx)))
+                }
+                StageRef::At { task, .. } => {
+                    return task.poll(lane, cx).map(|settled| trail.add(settled));
+                }
+            };
+            let task = value_of!(isolated(|| (self.stage)(trail.item.as_ref(), value)));
+            job.set(StageJob::At { task: Attempts::new(task), position: 0 });
+        }
+    }
+}
+
+/// The stages `S`, and then a list of stages of one type.
+pub struct Repeat<S, F> {
+    pub(super) before: S,
+    pub(super) stages: Vec<F>,
+}
+
+impl<Item, S, F, W> Stages<Item> for Repeat<S, F>
+where
+    S: Stages<Item>,
+    F: FnMut(S::Value) -> Task<W>,
+    W: Work<Output = S::Value, Error = S::Error>,
+{
+    type Job = StageJob<S::Job, W, S::Error>;
+    type Value = S::Value;
+    type Exit = S::Exit;
+    type Error = S::Error;
+
+    #[inline]
+    fn begin(item: Item) -> Self::Job {
+        StageJob::Before { job: S::begin(item) }
+    }
+
+    #[inline]
+    fn poll(
+        &mut self,
+        mut job: Pin<&mut Self::Job>,
+        trail: &mut Trail<Item>,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flow<S::Value, S::Exit, S::Error>> {
+        loop {
+            let (flow, position) = match job.as_mut().project() {
+                StageRef::Before { job } => (ready!(self.before.poll(job, trail, lane, cx)), 0),
+                StageRef::At { task, position } => {
+                    (trail.add(ready!(task.poll(lane, cx))), *position + 1)
+                }
+            };
+            let value = value_of!(flow);
+            let Some(stage) = self.stages.get_mut(position) else {
+                return Poll::Ready(Flow::Value(value));
+            };
+            let task = value_of!(isolated(|| stage(value)));
+            job.set(StageJob::At { task: Attempts::new(task), position });
+        }
+    }
+}
+
+/// The stages `S`, after which an item may finish.
+pub struct Fork<S, F> {
+    pub(super) before: S,
+    pub(super) decide: F,
+}
+
+impl<Item, S, F, Final, U> Stages<Item> for Fork<S, F>
+where
+    S: Stages<Item, Exit: Join<Final>>,
+    F: FnMut(S::Value) -> ControlFlow<Final, U>,
+{
+    type Job = S::Job;
+    type Value = U;
+    type Exit = Exit<Final>;
+    type Error = S::Error;
+
+    #[inline]
+    fn begin(item: Item) -> S::Job {
+        S::begin(item)
+    }
+
+    #[inline]
+    fn poll(
+        &mut self,
+        job: Pin<&mut S::Job>,
+        trail: &mut Trail<Item>,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Flow<U, Exit<Final>, S::Error>> {
+        Poll::Ready(match ready!(self.before.poll(job, trail, lane, cx)) {
+            Flow::Value(value) => match value_of!(isolated(|| (self.decide)(value))) {
+                ControlFlow::Continue(value) => Flow::Value(value),
+                ControlFlow::Break(value) => Flow::Exit(Exit(value)),
+            },
+            Flow::Exit(exit) => Flow::Exit(Exit(exit.into_final())),
+            Flow::Failed(failure) => Flow::Failed(failure),
+        })
+    }
+}
+
+opaque_debug!(Flow<V, X, E>, Trail<Item>, Source<E>, SourceJob<Item>, StageJob<J, W, E>, Then<S, F>, Repeat<S, F>, Fork<S, F>);

@@ -1,0 +1,128 @@
+//! `Task`, and the settings that go on one.
+
+use core::fmt;
+use core::time::Duration;
+
+use super::{Backoff, Hedge, Spec};
+use crate::clock::nanos;
+use crate::gate::GateHandle;
+use crate::{Name, Usage};
+
+/// Named work that can be attempted again, with its policy. A [`Runner`](crate::Runner) runs it.
+///
+/// Make one with [`task`](crate::task()), [`task_with`](crate::task_with) or
+/// [`once`](crate::once). A function returns one as `Task<impl Work<Output = T, Error = E>>`, or
+/// as a [`BoxTask`](crate::BoxTask).
+///
+/// ```
+/// use core::time::Duration;
+/// use fanlane::{Task, Verdict, Work, task, testing::VirtualClock};
+///
+/// fn parse(text: &str) -> Task<impl Work<Output = u8, Error = core::num::ParseIntError>> {
+///     task("parse", move |_| async move { text.parse::<u8>() })
+///         .classify(|_| Verdict::Fail)
+///         .validate(|&n| if n > 0 { Ok(()) } else { Err("zero") })
+///         .timeout(Duration::from_secs(5))
+/// }
+///
+/// let clock = VirtualClock::new();
+/// let settled = clock.block_on(clock.runner().parallel(["7", "x"].map(parse)));
+/// assert_eq!((settled[0].result(), settled[1].attempts()), (Ok(&7), 1));
+/// ```
+#[must_use = "a task does nothing until a runner runs it"]
+pub struct Task<W> {
+    pub(crate) spec: Spec,
+    pub(crate) work: W,
+}
+
+impl<W> Task<W> {
+    /// A task from your own implementation of [`Work`](crate::Work).
+    #[inline]
+    pub fn new(name: impl Into<Name>, work: W) -> Self {
+        Self { spec: Spec::new(name.into()), work }
+    }
+
+    #[inline]
+    pub(crate) fn wrap<W2>(self, wrap: impl FnOnce(W) -> W2) -> Task<W2> {
+        Task { spec: self.spec, work: wrap(self.work) }
+    }
+
+    /// The task's name.
+    pub fn name(&self) -> &str {
+        &self.spec.name
+    }
+
+    /// The group that reports count this task in.
+    #[inline]
+    pub fn kind(mut self, kind: &'static str) -> Self {
+        self.spec.kind = kind;
+        self
+    }
+
+    /// Overrides [`Runner::retries`](crate::Runner::retries).
+    #[inline]
+    pub fn retries(mut self, retries: u32) -> Self {
+        self.spec.retries = Some(retries);
+        self
+    }
+
+    /// Overrides [`Runner::timeout`](crate::Runner::timeout). `Duration::MAX` means none.
+    #[inline]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.spec.timeout = Some(nanos(timeout));
+        self
+    }
+
+    /// Overrides [`Runner::backoff`](crate::Runner::backoff).
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.spec.rare_mut().backoff = Some(backoff);
+        self
+    }
+
+    /// Puts each attempt behind a gate, such as a resource or a budget, as well as the runner's.
+    #[inline]
+    pub fn using(mut self, gate: impl AsRef<GateHandle>) -> Self {
+        self.spec.add_gate(gate.as_ref().clone());
+        self
+    }
+
+    /// What one attempt uses at most. Budgets and rate limits reserve it, then settle the real
+    /// [usage](Self::usage).
+    pub fn estimate(mut self, estimate: Usage) -> Self {
+        self.spec.rare_mut().estimate = Some(estimate);
+        self
+    }
+
+    /// Starts a second attempt beside a slow one, and takes the first to succeed. Use it only
+    /// for work that is safe to repeat. A task made by [`once`](crate::once) ignores it.
+    pub fn hedge(mut self, hedge: &Hedge) -> Self {
+        self.spec.rare_mut().hedge = Some(hedge.clone());
+        self
+    }
+
+    /// Marks a side effect that the service carries out once for each key. Every attempt finds
+    /// the key in its [`Attempt`](crate::Attempt), and a failure says if the work
+    /// [may have happened](crate::Failure::may_have_happened). Derive the key from the input, so
+    /// that it is the same after a restart.
+    pub fn idempotency_key(mut self, key: impl Into<Name>) -> Self {
+        self.spec.rare_mut().idempotency_key = Some(key.into());
+        self
+    }
+
+    /// Names the service that the task calls. Once it has given a
+    /// [`Verdict::Stop`](crate::Verdict::Stop), the run's later tasks for it go straight to their
+    /// [fallback](Self::fallback).
+    pub fn service(mut self, service: impl Into<Name>) -> Self {
+        self.spec.rare_mut().service = Some(service.into());
+        self
+    }
+}
+
+impl<W> fmt::Debug for Task<W> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Task")
+            .field("name", &self.spec.name)
+            .field("kind", &self.spec.kind)
+            .finish_non_exhaustive()
+    }
+}

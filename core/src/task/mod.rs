@@ -1,0 +1,20 @@
+//! Tasks: named work that can be attempted again.
+
+mod adapt;
+mod backoff;
+mod boxed;
+mod builder;
+mod fallback;
+mod hedge;
+mod leaf;
+mod spec;
+pub mod work;
+
+pub use backoff::Backoff;
+pub use boxed::{BoxTask, LocalBoxTask};
+pub use builder::Task;
+pub use hedge::Hedge;
+pub use leaf::{once, task, task_with};
+pub use work::Attempt;
+
+pub(crate) use spec::Spec;

@@ -1,0 +1,119 @@
+//! A task's name and policy, apart from its code.
+
+use alloc::{boxed::Box, vec::Vec};
+
+use super::{Backoff, Hedge};
+use crate::clock::Nanos;
+use crate::gate::GateHandle;
+use crate::{FailureKind, Name, Usage};
+
+/// What is unset here comes from the runner.
+#[derive(Debug, Default)]
+pub(crate) struct Spec {
+    pub(crate) name: Name,
+    pub(crate) kind: &'static str,
+    pub(crate) retries: Option<u32>,
+    pub(crate) timeout: Option<Nanos>,
+    /// The first gate is inline, so that naming one costs no allocation.
+    pub(crate) gate: Option<GateHandle>,
+    /// Made by `once`: never repeated, hedged or shared.
+    pub(crate) once: bool,
+    /// A whole run: it has no retries, timeout or gates of its own, and stops itself.
+    pub(crate) nested: bool,
+    /// The work may find its result without an attempt.
+    pub(crate) shared: bool,
+    pub(crate) rare: Option<Box<Rare>>,
+}
+
+/// The settings that most tasks do without.
+#[derive(Debug, Default)]
+pub(crate) struct Rare {
+    pub(crate) more_gates: Vec<GateHandle>,
+    pub(crate) estimate: Option<Usage>,
+    pub(crate) backoff: Option<Backoff>,
+    pub(crate) hedge: Option<Hedge>,
+    pub(crate) idempotency_key: Option<Name>,
+    pub(crate) service: Option<Name>,
+    /// The later routes, in order.
+    pub(crate) fallbacks: Vec<Route>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Route {
+    pub(crate) on: Vec<FailureKind>,
+    pub(crate) spec: Spec,
+}
+
+impl Spec {
+    #[inline]
+    pub(crate) fn new(name: Name) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    pub(crate) fn rare_mut(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
+    }
+
+    /// Naming a gate again only changes its weight.
+    #[inline]
+    pub(crate) fn add_gate(&mut self, gate: GateHandle) {
+        if self.gate.as_ref().is_none_or(|first| first.is(&gate)) {
+            self.gate = Some(gate);
+        } else {
+            let more = &mut self.rare_mut().more_gates;
+            more.retain(|known| !known.is(&gate));
+            more.push(gate);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn more_gates(&self) -> &[GateHandle] {
+        self.rare.as_ref().map_or(&[], |rare| &rare.more_gates)
+    }
+
+    #[inline]
+    pub(crate) fn estimate(&self) -> Option<&Usage> {
+        self.rare.as_ref()?.estimate.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn hedge(&self) -> Option<&Hedge> {
+        self.rare.as_ref()?.hedge.as_ref().filter(|_| !self.once && !self.nested)
+    }
+
+    #[inline]
+    pub(crate) fn idempotency_key(&self) -> Option<&Name> {
+        self.rare.as_ref()?.idempotency_key.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn service(&self) -> Option<&Name> {
+        self.rare.as_ref()?.service.as_ref()
+    }
+
+    pub(crate) fn has_side_effect(&self) -> bool {
+        self.once || self.idempotency_key().is_some()
+    }
+
+    #[inline]
+    pub(crate) fn fallback_for(&self, kind: FailureKind) -> Option<usize> {
+        self.rare.as_ref()?.fallbacks.iter().position(|route| route.on.contains(&kind))
+    }
+
+    /// Becomes the spec of the fallback at `position`, which takes over the later ones and the
+    /// settings that it leaves unset. Gates, the estimate and hedging belong to one service.
+    pub(crate) fn fall_back(&mut self, position: usize) {
+        let rare = self.rare_mut();
+        let later = rare.fallbacks.split_off(position + 1);
+        let Some(Route { spec: mut next, .. }) = rare.fallbacks.pop() else { return };
+        let next_rare = next.rare_mut();
+        next_rare.fallbacks = later;
+        next_rare.backoff = next_rare.backoff.or(rare.backoff);
+        next_rare.idempotency_key =
+            next_rare.idempotency_key.take().or(rare.idempotency_key.take());
+        next.retries = next.retries.or(self.retries);
+        next.timeout = next.timeout.or(self.timeout);
+        next.kind = if self.kind.is_empty() { next.kind } else { self.kind };
+        *self = next;
+    }
+}
