@@ -260,9 +260,13 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<W::Output, E>> {
-        let mut call = self.ledger.call(is_hedge, lane);
-        let timeout = call.timeout;
-        let failure = match catching(|| self.work.as_mut().poll(&mut call, cx)) {
+        let timeout = self.ledger.timeout(&lane.run.policy);
+        let polled = {
+            let _entered = self.ledger.parts(is_hedge).1.span.enter();
+            let mut call = self.ledger.call(is_hedge, lane);
+            catching(|| self.work.as_mut().poll(&mut call, cx))
+        };
+        let failure = match polled {
             Ok(Poll::Ready(Ok(value))) => {
                 self.ledger.end_attempt(
                     is_hedge,

@@ -6,6 +6,7 @@ use core::time::Duration;
 
 use super::admission::Admission;
 use super::settled::Record;
+use super::trace::Span;
 use super::{Event, Lane, Policy, Settled, Step};
 use crate::clock::{NEVER, Nanos};
 use crate::gate::Ending;
@@ -24,6 +25,7 @@ pub(super) struct Slot {
     pub(super) started: Nanos,
     /// Set when the attempt first has to wait.
     pub(super) times_out: Option<Nanos>,
+    pub(super) span: Span,
 }
 
 /// The state of a task that has a hedging policy.
@@ -48,6 +50,7 @@ pub(super) struct Ledger {
     pub(super) route: usize,
     pub(super) opened: Nanos,
     may_have_happened: bool,
+    span: Span,
 }
 
 impl Ledger {
@@ -63,13 +66,15 @@ impl Ledger {
             route: 0,
             opened: 0,
             may_have_happened: false,
+            span: Span::default(),
         }
     }
 
     #[inline]
     pub(super) fn open(&mut self, holder: usize, lane: &mut Lane<'_>) {
         (self.holder, self.record.index, self.opened) = (holder, lane.place.index, lane.recent());
-        if !lane.run.policy.observers.is_empty() {
+        self.span = lane.run.span.task(&self.spec, lane.place.index);
+        if self.span.is_enabled() || !lane.run.policy.observers.is_empty() {
             self.owed_to = Some(lane.run.policy.clone());
             self.emit(&lane.run.policy, || Step::Queued);
         }
@@ -134,7 +139,9 @@ impl Ledger {
     pub(super) fn begin_attempt(&mut self, is_hedge: bool, lane: &mut Lane<'_>) {
         self.record.attempts = self.record.attempts.saturating_add(1);
         let attempt = self.record.attempts;
+        let span = self.span.attempt(attempt, is_hedge);
         let (_, slot) = self.parts(is_hedge);
+        slot.span = span;
         (slot.number, slot.started, slot.times_out) = (attempt, lane.recent(), None);
         self.emit(&lane.run.policy, || Step::Started { attempt, is_hedge });
     }
@@ -161,6 +168,7 @@ impl Ledger {
         }
         self.leave_gates(is_hedge, ending, now, jitter, policy);
         let (_, slot) = self.parts(is_hedge);
+        slot.span.end_attempt(ending);
         let (attempt, notes, time) =
             (mem::take(&mut slot.number), slot.notes.take(), now.saturating_sub(slot.started));
         self.emit(policy, || Step::Ended {
@@ -201,7 +209,8 @@ impl Ledger {
     }
 
     #[inline]
-    fn emit_settled(&self, failure: Option<FailureKind>, now: Nanos, policy: &Policy) {
+    fn emit_settled(&mut self, failure: Option<FailureKind>, now: Nanos, policy: &Policy) {
+        self.span.end_task(&self.spec, &self.record, failure);
         self.emit(policy, || Step::Settled {
             failure,
             attempts: self.record.attempts,

@@ -13,6 +13,7 @@ mod settings;
 mod settled;
 mod state;
 mod timers;
+mod trace;
 
 pub use builder::Runner;
 pub use event::{Event, Step};

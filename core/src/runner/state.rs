@@ -7,6 +7,7 @@ use core::task::Waker;
 use super::Policy;
 use super::seats::Seats;
 use super::timers::Timers;
+use super::trace::Span;
 use crate::cancel::{Force, Halt, Watch};
 use crate::clock::{NEVER, Nanos, nanos};
 use crate::gate::{Host, Terms};
@@ -51,6 +52,7 @@ pub(crate) struct RunState {
     pub(super) latest: Nanos,
     pub(super) is_fresh: bool,
     pub(super) begun: bool,
+    pub(super) span: Span,
     watches: Vec<Watch>,
     random: Option<fastrand::Rng>,
 }
@@ -70,6 +72,7 @@ impl RunState {
             latest: 0,
             is_fresh: false,
             begun: false,
+            span: Span::default(),
             watches: Vec::new(),
             random: None,
             policy,
@@ -79,6 +82,7 @@ impl RunState {
     /// Starts the run's time, at its first poll.
     pub(super) fn begin(&mut self, clock: &dyn Dial, waker: &Waker) {
         self.begun = true;
+        self.span = Span::run(&self.policy);
         self.terms.began = self.now(clock);
         self.terms.deadline =
             self.terms.deadline.min(self.latest.saturating_add(self.policy.deadline));

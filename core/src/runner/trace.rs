@@ -1,0 +1,147 @@
+//! The spans of a run, its tasks and their attempts.
+//!
+//! They all share one executor task, so each names its parent outright, and an attempt's span is
+//! entered only while its work is polled. No value, error or reason goes into them, since any of
+//! those could quote a prompt or a reply.
+
+#[cfg(not(feature = "tracing"))]
+pub(super) use off::Span;
+#[cfg(feature = "tracing")]
+pub(super) use on::Span;
+
+#[cfg(feature = "tracing")]
+mod on {
+    use core::time::Duration;
+
+    use tracing::field::{Empty, debug, display};
+
+    use crate::FailureKind;
+    use crate::gate::Ending;
+    use crate::runner::{Policy, Record};
+    use crate::task::Spec;
+
+    /// Boxed, and absent when nobody listens, so that it adds little to every lane.
+    #[derive(Default)]
+    pub(crate) struct Span(Option<alloc::boxed::Box<tracing::Span>>);
+
+    impl Span {
+        #[inline]
+        fn new(span: tracing::Span) -> Self {
+            Self((!span.is_disabled()).then(|| span.into()))
+        }
+
+        fn id(&self) -> Option<tracing::Id> {
+            self.0.as_ref()?.id()
+        }
+
+        #[inline]
+        pub(crate) fn is_enabled(&self) -> bool {
+            self.0.is_some()
+        }
+
+        pub(crate) fn run(policy: &Policy) -> Self {
+            let (concurrency, tenant) = (policy.concurrency, policy.tenant.as_deref());
+            Self::new(tracing::info_span!(target: "fanlane", "run", concurrency, tenant))
+        }
+
+        #[inline]
+        pub(crate) fn task(&self, spec: &Spec, index: usize) -> Self {
+            Self::new(tracing::info_span!(
+                target: "fanlane", parent: self.id(), "task",
+                task = &*spec.name, kind = spec.kind, index, otel.status_code = Empty,
+            ))
+        }
+
+        #[inline]
+        pub(crate) fn attempt(&self, attempt: u32, hedge: bool) -> Self {
+            Self::new(
+                tracing::info_span!(target: "fanlane", parent: self.id(), "attempt", attempt, hedge, ending = Empty),
+            )
+        }
+
+        #[inline]
+        pub(crate) fn enter(&self) -> Option<tracing::span::EnteredSpan> {
+            self.0.as_deref().cloned().map(tracing::Span::entered)
+        }
+
+        #[inline]
+        pub(crate) fn end_attempt(&mut self, ending: Ending) {
+            if let Some(span) = self.0.take() {
+                span.record("ending", debug(ending));
+            }
+        }
+
+        #[inline]
+        pub(crate) fn end_task(
+            &mut self,
+            spec: &Spec,
+            record: &Record,
+            failure: Option<FailureKind>,
+        ) {
+            let span = core::mem::take(self);
+            if let (Some(span), Some(_)) = (&span.0, failure) {
+                span.record("otel.status_code", "ERROR");
+            }
+            tracing::info!(
+                target: "fanlane", parent: span.id(),
+                task = &*spec.name,
+                kind = spec.kind,
+                index = record.index,
+                ok = failure.is_none(),
+                failure = failure.map(display),
+                attempts = record.attempts,
+                cache_hit = record.cache_hit,
+                run_secs = Duration::from_nanos(record.ran).as_secs_f64(),
+                queue_secs = Duration::from_nanos(record.queued).as_secs_f64(),
+                input_tokens = record.usage().input_tokens,
+                output_tokens = record.usage().output_tokens,
+                cost_nanos = record.usage().cost.as_nanos(),
+                "settled",
+            );
+        }
+    }
+}
+
+#[cfg(not(feature = "tracing"))]
+mod off {
+    use crate::FailureKind;
+    use crate::gate::Ending;
+    use crate::runner::{Policy, Record};
+    use crate::task::Spec;
+
+    #[derive(Default)]
+    pub(crate) struct Span(());
+
+    impl Span {
+        #[inline]
+        pub(crate) fn is_enabled(&self) -> bool {
+            false
+        }
+
+        #[inline]
+        pub(crate) fn run(_: &Policy) -> Self {
+            Self(())
+        }
+
+        #[inline]
+        pub(crate) fn task(&self, _: &Spec, _index: usize) -> Self {
+            Self(())
+        }
+
+        #[inline]
+        pub(crate) fn attempt(&self, _attempt: u32, _hedge: bool) -> Self {
+            Self(())
+        }
+
+        #[inline]
+        pub(crate) fn enter(&self) -> Option<()> {
+            None
+        }
+
+        #[inline]
+        pub(crate) fn end_attempt(&mut self, _: Ending) {}
+
+        #[inline]
+        pub(crate) fn end_task(&mut self, _: &Spec, _: &Record, _: Option<FailureKind>) {}
+    }
+}
