@@ -1,5 +1,11 @@
 //! Tools for testing code that is built on fanlane.
 
+mod call;
+mod profile;
+mod provider;
 mod virtual_clock;
 
+pub use call::{SimCall, SimError, SimWork};
+pub use profile::SimProfile;
+pub use provider::{SimCounts, SimProvider};
 pub use virtual_clock::{VirtualClock, VirtualSleep};
