@@ -30,6 +30,7 @@ pub mod testing;
 
 pub use cancel::{CancelToken, Stopped};
 pub use clock::{BoxClock, Clock, NoClock};
+pub use gate::Budget;
 pub use outcome::{Failure, FailureKind, Money, Name, Usage, Verdict};
 pub use pool::{Batch, BatchStream, Fold, Pool, TryBatch, map, map_stream, try_map};
 #[cfg(feature = "serde")]

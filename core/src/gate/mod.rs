@@ -2,9 +2,11 @@
 //!
 //! This module is for writing a gate of your own; start at [`Gate`].
 
+mod budget;
 mod pacer;
 mod protocol;
 
+pub use budget::{Budget, Charge, Measure};
 pub use protocol::{
     Allowance, Ending, Entry, Gate, GateHandle, Outcome, Pass, Quota, Refusal, Request, Waiter,
 };

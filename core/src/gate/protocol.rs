@@ -58,6 +58,12 @@ pub trait Gate: Send + Sync + 'static {
     fn paces(&self) -> bool {
         false
     }
+
+    /// A gate that this one lies within. Whoever uses this one uses that one too, and an attempt
+    /// passes it once however many of its gates lead there. The answer must not change.
+    fn parent(&self) -> Option<&GateHandle> {
+        None
+    }
 }
 
 /// A gate's answer.
@@ -125,13 +131,14 @@ pub struct GateHandle {
     gate: Arc<dyn Gate>,
     weight: u32,
     paces: bool,
+    has_parent: bool,
 }
 
 impl GateHandle {
     /// Shares `gate`, at weight 1.
     pub fn new(gate: impl Gate) -> Self {
-        let paces = gate.paces();
-        Self { gate: Arc::from(Box::new(gate) as Box<dyn Gate>), weight: 1, paces }
+        let (paces, has_parent) = (gate.paces(), gate.parent().is_some());
+        Self { gate: Arc::from(Box::new(gate) as Box<dyn Gate>), weight: 1, paces, has_parent }
     }
 
     /// The same gate, for tasks that each count as `weight`.
@@ -154,6 +161,12 @@ impl GateHandle {
     #[inline]
     pub(crate) fn paces(&self) -> bool {
         self.paces
+    }
+
+    /// This gate, then those that it lies within.
+    #[inline]
+    pub(crate) fn lineage(&self) -> impl Iterator<Item = &Self> {
+        core::iter::successors(Some(self), |this| this.has_parent.then(|| this.gate.parent())?)
     }
 
     #[inline]
@@ -308,6 +321,7 @@ pub enum Ending {
 pub struct Outcome<'a> {
     pub(crate) ending: Ending,
     pub(crate) usage: Option<&'a Usage>,
+    pub(crate) reported: Option<&'a Usage>,
     pub(crate) estimate: Option<&'a Usage>,
     pub(crate) quota: Option<&'a Quota>,
     pub(crate) tenant: Option<&'a Name>,
@@ -330,6 +344,11 @@ impl Outcome<'_> {
     /// zero for an attempt that never started, and for a throttled one that reported nothing.
     pub fn usage(&self) -> Option<&Usage> {
         self.usage
+    }
+
+    /// What the attempt reported, even if it has [`unknown_calls`](Usage::unknown_calls).
+    pub fn reported(&self) -> Option<&Usage> {
+        self.reported
     }
 
     /// As in the request.

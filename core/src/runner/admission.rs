@@ -196,7 +196,8 @@ impl Ledger {
         let (spec, slot) = self.parts(is_hedge);
         slot.admission.has_waited = false;
         let notes = slot.notes.as_deref();
-        let usage = match (ending, notes.and_then(|notes| notes.usage.as_ref())) {
+        let reported = notes.and_then(|notes| notes.usage.as_ref());
+        let usage = match (ending, reported) {
             (Ending::NotStarted, _) | (Ending::Throttled(_), None) => Some(&Usage::ZERO),
             (_, reported) => reported.filter(|usage| usage.unknown_calls == 0),
         };
@@ -205,6 +206,7 @@ impl Ledger {
             let outcome = Outcome {
                 ending,
                 usage,
+                reported,
                 estimate: spec.estimate(),
                 quota: notes.and_then(|notes| notes.quota.as_ref()),
                 tenant: policy.tenant.as_ref(),

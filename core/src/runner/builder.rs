@@ -58,6 +58,16 @@ pub(crate) struct Policy {
     pub(crate) observers: Vec<Arc<Observer>>,
 }
 
+impl Policy {
+    /// Naming a gate again only changes its weight.
+    pub(crate) fn add_gate(&mut self, gate: &GateHandle) {
+        for gate in gate.lineage() {
+            self.gates.retain(|known| !known.is(gate));
+            self.gates.push(gate.clone());
+        }
+    }
+}
+
 /// A task, its fallback, and the fallback's fallback.
 const PACED_ROUTES: usize = 3;
 
@@ -160,11 +170,7 @@ impl<C: Clock> Runner<C> {
     /// Puts every attempt behind a gate, such as a resource or a budget. Earlier gates still
     /// apply.
     pub fn using(self, gate: impl AsRef<GateHandle>) -> Self {
-        let gate = gate.as_ref();
-        self.with(|policy| {
-            policy.gates.retain(|known| !known.is(gate));
-            policy.gates.push(gate.clone());
-        })
+        self.with(|policy| policy.add_gate(gate.as_ref()))
     }
 
     /// Calls `observer` for each [`Event`], inside the run's poll. It should be quick, and must

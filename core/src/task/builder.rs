@@ -82,7 +82,7 @@ impl<W> Task<W> {
     /// Puts each attempt behind a gate, such as a resource or a budget, as well as the runner's.
     #[inline]
     pub fn using(mut self, gate: impl AsRef<GateHandle>) -> Self {
-        self.spec.add_gate(gate.as_ref().clone());
+        gate.as_ref().lineage().for_each(|gate| self.spec.add_gate(gate.clone()));
         self
     }
 

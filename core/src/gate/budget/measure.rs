@@ -1,0 +1,101 @@
+//! What a budget counts, and how much of it an attempt needs and uses.
+
+use core::fmt;
+
+use crate::gate::{Ending, Outcome, Refusal};
+use crate::{FailureKind, Money, Usage};
+
+/// What a budget counts. A budget that is kept elsewhere uses it to count as
+/// [`Budget`](crate::Budget) does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    /// Input and output tokens.
+    Tokens,
+    /// [`Money`], in billionths.
+    Cost,
+    /// Model and tool calls. An attempt that starts is at least one.
+    Calls,
+}
+
+/// What to book for an attempt that has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Charge {
+    /// It used this much.
+    Exact(u64),
+    /// It did no work, which says nothing about what other attempts use.
+    Nothing,
+    /// What was reserved for it, or this much if that is more.
+    AtLeast(u64),
+}
+
+impl Measure {
+    fn of(self, usage: &Usage) -> u64 {
+        match self {
+            Self::Tokens => usage.total_tokens(),
+            Self::Cost => usage.cost.as_nanos(),
+            Self::Calls => usage.calls().max(1),
+        }
+    }
+
+    /// How much to reserve, or `None` if the estimate does not say.
+    ///
+    /// # Errors
+    /// If cost is counted and the estimate has calls with no price.
+    pub fn need(self, estimate: Option<&Usage>) -> Result<Option<u64>, Refusal> {
+        let Some(estimate) = estimate else { return Ok((self == Self::Calls).then_some(1)) };
+        if self == Self::Cost && estimate.unpriced_calls > 0 {
+            return Err(unpriced());
+        }
+        // An estimate of tokens alone does not promise that they are free, nor the reverse.
+        let uses_model = estimate.total_tokens() > 0 || estimate.model_calls > 0;
+        let is_substantial = uses_model || estimate.cost > Money::ZERO;
+        Ok(Some(self.of(estimate)).filter(|&need| need > 0 || !is_substantial))
+    }
+
+    /// What to book for `outcome`.
+    pub fn charge(self, outcome: &Outcome<'_>) -> Charge {
+        let is_answered = outcome.ending() == Ending::Answered;
+        let used = match (outcome.usage(), outcome.reported(), outcome.estimate()) {
+            _ if outcome.ending() == Ending::NotStarted => return Charge::Nothing,
+            (Some(usage), ..) if self != Self::Cost || usage.unpriced_calls == 0 => self.of(usage),
+            (_, Some(part), _) => return Charge::AtLeast(self.of(part)),
+            (_, None, Some(_)) => return Charge::AtLeast(0),
+            (_, None, None) => self.of(&Usage::ZERO),
+        };
+        if used > 0 || is_answered { Charge::Exact(used) } else { Charge::Nothing }
+    }
+
+    /// Whether `outcome` had a cost that cannot be counted. Tasks with no priced estimate should
+    /// then be refused, or the budget would limit nothing.
+    pub fn is_blind_to(self, outcome: &Outcome<'_>) -> bool {
+        self == Self::Cost && outcome.reported().is_some_and(|usage| usage.unpriced_calls > 0)
+    }
+
+    /// The refusal of an attempt that needs `need`, by the budget `name` that has `left`.
+    pub fn refusal(self, name: &str, need: Option<u64>, left: u64) -> Refusal {
+        let left = Shown(self, left);
+        let reason = match need.map(|need| Shown(self, need)) {
+            Some(need) => alloc::format!("`{name}` has {left} left, and the attempt needs {need}"),
+            None => alloc::format!("`{name}` has {left} left, too little for a typical attempt"),
+        };
+        Refusal::new(FailureKind::Budget, reason)
+    }
+}
+
+pub(super) fn unpriced() -> Refusal {
+    let reason = "a cost budget cannot count calls that have no price; give the model its prices";
+    Refusal::new(FailureKind::Budget, reason)
+}
+
+struct Shown(Measure, u64);
+
+impl fmt::Display for Shown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = if self.1 == 1 { "" } else { "s" };
+        match self.0 {
+            Measure::Tokens => write!(f, "{} token{plural}", self.1),
+            Measure::Cost => Money::nanos(self.1).fmt(f),
+            Measure::Calls => write!(f, "{} call{plural}", self.1),
+        }
+    }
+}

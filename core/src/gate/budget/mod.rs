@@ -1,0 +1,171 @@
+//! Budgets of tokens, cost and calls.
+
+mod account;
+mod measure;
+mod queue;
+
+use core::fmt;
+use core::marker::PhantomData;
+
+pub use measure::{Charge, Measure};
+
+use super::GateHandle;
+use crate::{Clock, Money, Name, Runner};
+use queue::BudgetGate;
+
+/// An allowance of tokens, calls or, as `Budget<Money>`, cost. Clones are the same budget.
+///
+/// Each attempt reserves its task's [estimate](crate::Task::estimate) and then settles its real
+/// [usage](crate::Task::usage), so with honest estimates the budget is never exceeded. A task
+/// that does not fit waits while refunds could cover it, and otherwise fails with
+/// [`FailureKind::Budget`](crate::FailureKind::Budget). Tasks with no estimate start a few at a
+/// time, and reserve the most that one of them has used.
+///
+/// ```
+/// use fanlane::{Budget, FailureKind, Runner, Usage, task};
+/// # futures_lite::future::block_on(async {
+/// let budget = Budget::tokens(1_000);
+/// let ask = |n: u32| {
+///     task(n, |_| async { Ok::<_, ()>("yes") })
+///         .estimate(Usage::tokens(500))
+///         .usage(|_| Usage::model_call(250, 50))
+/// };
+/// let settled = Runner::untimed().budget(&budget).parallel((0..3).map(ask)).await;
+/// assert_eq!(settled[2].result().unwrap_err().kind(), FailureKind::Budget);
+/// assert_eq!((budget.spent(), budget.remaining()), (600, 400));
+/// # });
+/// ```
+#[derive(Clone)]
+#[must_use = "a budget limits nothing until a runner or a task uses it"]
+pub struct Budget<A = u64> {
+    gate: BudgetGate,
+    handle: GateHandle,
+    amount: PhantomData<A>,
+}
+
+/// What a budget is counted in: `u64` or [`Money`].
+pub trait Amount: Copy {
+    fn from_units(units: u64) -> Self;
+    fn units(self) -> u64;
+}
+
+impl Amount for u64 {
+    fn from_units(units: u64) -> Self {
+        units
+    }
+
+    fn units(self) -> u64 {
+        self
+    }
+}
+
+impl Amount for Money {
+    fn from_units(units: u64) -> Self {
+        Self::nanos(units)
+    }
+
+    fn units(self) -> u64 {
+        self.as_nanos()
+    }
+}
+
+impl Budget {
+    /// A budget of input and output tokens.
+    pub fn tokens(limit: u64) -> Self {
+        Self::from_gate(BudgetGate::new("token budget", Measure::Tokens, limit))
+    }
+
+    /// A budget of model and tool calls. Each attempt that starts counts as at least one.
+    pub fn calls(limit: u64) -> Self {
+        Self::from_gate(BudgetGate::new("call budget", Measure::Calls, limit))
+    }
+}
+
+impl Budget<Money> {
+    /// A budget of cost. It refuses calls to a model that has no price.
+    pub fn cost(limit: Money) -> Self {
+        Self::from_gate(BudgetGate::new("cost budget", Measure::Cost, limit.units()))
+    }
+}
+
+impl<A: Amount> Budget<A> {
+    fn from_gate(gate: BudgetGate) -> Self {
+        Self { handle: GateHandle::new(gate.clone()), gate, amount: PhantomData }
+    }
+
+    /// Gives it a name for refusals, events and reports.
+    pub fn named(self, name: impl Into<Name>) -> Self {
+        Self::from_gate(BudgetGate { name: name.into(), ..self.gate })
+    }
+
+    /// Puts it inside `parent`, which may count something else or be kept elsewhere. Its tasks
+    /// must fit both, and are charged to `parent` once even if they also use it directly.
+    ///
+    /// ```
+    /// use fanlane::{Budget, Money};
+    /// let tenant = Budget::cost(Money::cents(50_00)).named("acme");
+    /// let request = Budget::calls(20).within(&tenant);
+    /// ```
+    pub fn within(self, parent: impl AsRef<GateHandle>) -> Self {
+        Self::from_gate(BudgetGate { parent: Some(parent.as_ref().clone()), ..self.gate })
+    }
+
+    /// Counts `amount` as spent, as when a run resumes. A parent is not charged for it.
+    pub fn already_spent(self, amount: A) -> Self {
+        self.gate.update(|books| {
+            books.account.spent = books.account.spent.saturating_add(amount.units());
+        });
+        self
+    }
+
+    fn read(&self, figure: impl FnOnce(&account::Account) -> u64) -> A {
+        A::from_units(figure(&self.gate.books.lock().account))
+    }
+
+    /// The whole allowance.
+    pub fn limit(&self) -> A {
+        self.read(|account| account.limit)
+    }
+
+    /// What has been charged for attempts that have ended.
+    pub fn spent(&self) -> A {
+        self.read(|account| account.spent)
+    }
+
+    /// What running attempts have set aside.
+    pub fn reserved(&self) -> A {
+        self.read(account::Account::reserved)
+    }
+
+    /// What is neither spent nor reserved. A parent may have less.
+    pub fn remaining(&self) -> A {
+        self.read(|account| {
+            account.limit.saturating_sub(account.spent).saturating_sub(account.reserved())
+        })
+    }
+}
+
+impl<A> AsRef<GateHandle> for Budget<A> {
+    fn as_ref(&self) -> &GateHandle {
+        &self.handle
+    }
+}
+
+impl<A: Amount + fmt::Debug> fmt::Debug for Budget<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Budget")
+            .field("name", &self.gate.name)
+            .field("limit", &self.limit())
+            .field("spent", &self.spent())
+            .field("reserved", &self.reserved())
+            .field("parent", &self.gate.parent)
+            .finish()
+    }
+}
+
+impl<C: Clock> Runner<C> {
+    /// Charges every attempt to `budget`. Earlier budgets still apply.
+    pub fn budget<A>(self, budget: &Budget<A>) -> Self {
+        self.using(budget)
+    }
+}

@@ -1,0 +1,80 @@
+//! Budgets within budgets, and runs within tasks.
+
+use fanlane::{Budget, FailureKind, Usage, task};
+
+use crate::{Service, kind, reason, successes};
+
+#[test]
+fn a_child_is_bound_by_its_own_limit_and_by_its_parent() {
+    let (service, tenant) = (Service::default(), Budget::tokens(100).named("acme"));
+    let run = |budget: &Budget| service.run_wide(budget, (0..9).map(|_| service.estimated(10, 10)));
+    let [first, second] = [(); 2].map(|()| Budget::tokens(70).within(&tenant));
+    assert_eq!(successes(&run(&first)), 7);
+    let settled = run(&second);
+    assert_eq!((successes(&settled), second.spent(), tenant.spent()), (3, 30, 100));
+    assert!(reason(&settled[8]).starts_with("`acme` has 0 tokens left"));
+}
+
+#[test]
+fn a_parent_is_charged_once_however_often_it_is_reached() {
+    let (service, root) = (Service::default(), Budget::tokens(10));
+    let middle = Budget::tokens(50).within(&root);
+    let (tokens, calls) = (Budget::tokens(50).within(&middle), Budget::calls(5).within(&middle));
+    let job = service.estimated(10, 7).using(&tokens).using(&calls);
+    assert!(service.run_wide(&root, [job])[0].is_ok());
+    assert_eq!([&root, &middle, &tokens, &calls].map(Budget::spent), [7, 7, 7, 1]);
+}
+
+#[test]
+fn a_full_child_does_not_hold_up_its_sibling() {
+    let (service, root) = (Service::default(), Budget::tokens(1_000));
+    let [full, free] = [(); 2].map(|()| Budget::tokens(10).within(&root));
+    let tasks = [&full, &full, &full, &free].map(|child| service.estimated(10, 0).using(child));
+    assert!(service.run_wide(&root, tasks)[3].queue_time().is_zero());
+}
+
+/// Runs `outer` tasks that each reserve `estimate` and await three inner tasks that reserve 30.
+fn inner_failures(outer: u32, estimate: Option<u64>, budget: &Budget) -> Vec<Option<FailureKind>> {
+    let service = &Service::default();
+    let runner = &service.clock.runner().budget(budget);
+    let enclosing = |n| {
+        let enclosing = task(n, move |_| async move {
+            service.call(crate::secs(1)).await;
+            Ok::<_, ()>(runner.parallel((0..3).map(|_| service.estimated(30, 1))).await)
+        });
+        estimate.into_iter().fold(enclosing, |task, tokens| task.estimate(Usage::tokens(tokens)))
+    };
+    let settled = service.run_wide(budget, (0..outer).map(enclosing));
+    settled.iter().flat_map(|outer| outer.result().unwrap()).map(kind).collect()
+}
+
+#[test]
+fn an_inner_task_does_not_wait_for_its_ancestor() {
+    assert_eq!(inner_failures(1, Some(80), &Budget::tokens(100)), [Some(FailureKind::Budget); 3]);
+}
+
+#[test]
+fn an_inner_task_waits_for_its_siblings() {
+    assert_eq!(inner_failures(1, Some(60), &Budget::tokens(100)), [None; 3]);
+}
+
+#[test]
+fn two_enclosing_tasks_do_not_wait_for_each_other() {
+    assert_eq!(inner_failures(2, Some(40), &Budget::tokens(100)), [Some(FailureKind::Budget); 6]);
+}
+
+#[test]
+fn enclosing_tasks_with_no_estimate_leave_the_budget_to_their_runs() {
+    let budget = Budget::tokens(100);
+    assert_eq!(inner_failures(10, None, &budget), [None; 30]);
+    assert_eq!(budget.spent(), 30);
+}
+
+#[test]
+fn a_run_nested_as_a_task_is_charged_once() {
+    let (service, budget) = (Service::default(), Budget::tokens(100));
+    let runner = service.clock.runner().budget(&budget);
+    let batch = |n: u32| runner.parallel((0..3).map(|_| service.estimated(30, 5))).into_task(n);
+    service.run_wide(&budget, (0..2).map(batch));
+    assert_eq!((service.calls.get(), budget.spent()), (6, 30));
+}
