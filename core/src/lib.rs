@@ -39,3 +39,4 @@ pub use runner::{Event, Runner, Settled, Step};
 pub use shape::{Pipeline, Single};
 pub use task::work::{self, Work};
 pub use task::{Attempt, Backoff, BoxTask, Hedge, LocalBoxTask, Task, once, task, task_with};
+pub use task::{Cache, CacheKey, CacheStats, Scope};

@@ -81,6 +81,9 @@ impl<A: Work, B: Work<Output = A::Output, Error = A::Error>> Work for Fallback<A
     fn signal(mut self: Pin<&mut Self>, signal: &mut Signal<'_>) {
         match *signal {
             Signal::FallBack(route) if route >= self.second_route => {
+                if !self.turned {
+                    self.as_mut().current().signal(signal);
+                }
                 let route = route - self.second_route;
                 *self.as_mut().project().turned = true;
                 if route > 0 {

@@ -203,7 +203,8 @@ pub enum Signal<'a> {
         /// The runner's time.
         now: Duration,
     },
-    /// The task turns to its fallback with this number, counted from 1.
+    /// The task turns to its fallback with this number, counted from 1. Work that is left
+    /// behind hears it too.
     FallBack(usize),
 }
 

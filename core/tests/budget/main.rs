@@ -1,5 +1,6 @@
 //! Budgets, keyed gates and the cache, in virtual time.
 
+mod cache;
 mod estimates;
 mod guesses;
 mod nesting;
