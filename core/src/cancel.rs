@@ -104,6 +104,8 @@ struct Node {
     force: AtomicU8,
     state: Mutex<State>,
     parent: Option<CancelToken>,
+    /// Whether dropping this node cancels its parent.
+    is_guard: bool,
 }
 
 #[derive(Default)]
@@ -122,10 +124,32 @@ impl CancelToken {
     /// A token that stops when this one does, and can also be stopped alone.
     #[must_use]
     pub fn child(&self) -> Self {
+        self.descend(false)
+    }
+
+    /// A child that cancels this token once it is dropped, with all its clones and children.
+    /// It tells outside work that nobody waits for it any more.
+    ///
+    /// ```
+    /// let stop = fanlane::CancelToken::new();
+    /// let guard = stop.guard();
+    /// let child = guard.child();
+    /// drop(guard);
+    /// assert!(!stop.is_cancelled());
+    /// drop(child);
+    /// assert!(stop.is_cancelled());
+    /// ```
+    #[must_use = "dropping the guard cancels the token"]
+    pub fn guard(&self) -> Self {
+        self.descend(true)
+    }
+
+    fn descend(&self, is_guard: bool) -> Self {
         Self(Arc::new(Node {
             force: AtomicU8::new(0),
             state: Mutex::default(),
             parent: Some(self.clone()),
+            is_guard,
         }))
     }
 
@@ -190,12 +214,22 @@ impl CancelToken {
     }
 }
 
+impl Node {
+    fn leave_parent(&mut self) -> Option<CancelToken> {
+        let parent = self.parent.take()?;
+        if self.is_guard {
+            parent.cancel("its guard was dropped");
+        }
+        Some(parent)
+    }
+}
+
 impl Drop for Node {
     // A loop, so that a long line of children cannot overflow the stack.
     fn drop(&mut self) {
-        let mut parent = self.parent.take();
+        let mut parent = self.leave_parent();
         while let Some(Ok(mut node)) = parent.map(|token| Arc::try_unwrap(token.0)) {
-            parent = node.parent.take();
+            parent = node.leave_parent();
         }
     }
 }
