@@ -77,9 +77,9 @@ pub trait Clock: Clone {
         now
     }
 
-    /// Asked whenever a run is polled. A host whose executor would starve its event loop, as
-    /// JavaScript's microtask queue does, returns `Pending` now and then and wakes the task from
-    /// that loop.
+    /// Asked whenever a run is polled, and before it takes an item. A host whose executor would
+    /// starve its event loop, as JavaScript's microtask queue does, returns `Pending` now and then
+    /// and wakes the task from that loop.
     #[inline]
     fn poll_turn(&self, _cx: &mut Context<'_>) -> Poll<()> {
         Poll::Ready(())

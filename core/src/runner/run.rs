@@ -147,6 +147,10 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         if self.state.halt.is_some() && !self.settles_rest {
             return Next::Done;
         }
+        // A turn holds hundreds of jobs, which is too long for a page if they do real work.
+        if self.clock.poll_turn(cx).is_pending() {
+            return Next::Pending;
+        }
         let next = self.plan.next(cx);
         if let Next::Item(_) = next {
             self.state.seats.add_job();
