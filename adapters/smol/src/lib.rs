@@ -9,8 +9,10 @@
 //! ```
 
 mod clock;
+mod threads;
 
 pub use clock::{Sleep, SmolClock};
+pub use threads::unblock;
 
 /// A runner on [`SmolClock`].
 pub type Runner = fanlane::Runner<SmolClock>;

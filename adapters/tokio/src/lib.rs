@@ -9,9 +9,13 @@
 //! # }
 //! ```
 
+mod cancel;
 mod clock;
+mod threads;
 
+pub use cancel::{from_tokio, to_tokio};
 pub use clock::TokioClock;
+pub use threads::{spawn, unblock};
 
 /// A runner on [`TokioClock`].
 pub type Runner = fanlane::Runner<TokioClock>;
