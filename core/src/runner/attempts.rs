@@ -312,7 +312,10 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         let ending = match (failure.kind(), failure.verdict()) {
             (FailureKind::Timeout | FailureKind::Panic, _) => Ending::CutShort,
             (_, Verdict::Throttled(wait)) => Ending::Throttled(wait),
-            (FailureKind::Invalid, _) => Ending::Answered,
+            (FailureKind::Invalid, _) => {
+                self.ledger.parts(is_hedge).1.notes.get_or_insert_default().rejected = true;
+                Ending::Answered
+            }
             _ => Ending::Failed,
         };
         if ending == Ending::CutShort {

@@ -38,7 +38,7 @@ pub struct Runner<C> {
     pub(crate) policy: Arc<Policy>,
 }
 
-type Observer = dyn Fn(&Event<'_>) + Send + Sync;
+pub(crate) type Observer = dyn Fn(&Event<'_>) + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Policy {
@@ -64,6 +64,15 @@ impl Policy {
         for gate in gate.lineage() {
             self.gates.retain(|known| !known.is(gate));
             self.gates.push(gate.clone());
+        }
+    }
+}
+
+impl Policy {
+    /// Adds `observer` unless it is there, so that it hears each event once.
+    pub(crate) fn add_observer(this: &mut Arc<Self>, observer: &Arc<Observer>) {
+        if !this.observers.iter().any(|known| Arc::ptr_eq(known, observer)) {
+            Arc::make_mut(this).observers.push(observer.clone());
         }
     }
 }
@@ -174,7 +183,7 @@ impl<C: Clock> Runner<C> {
     }
 
     /// Calls `observer` for each [`Event`], inside the run's poll. It should be quick, and must
-    /// not panic. Earlier observers still apply.
+    /// not panic. Earlier observers still apply, and a run nested as a task inherits them all.
     pub fn observe(self, observer: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
         self.with(|policy| policy.observers.push(Arc::from(Box::new(observer) as Box<Observer>)))
     }

@@ -81,6 +81,8 @@ pub enum Step<'a> {
         usage: &'a Usage,
         /// Whether it reported a fault of the server.
         server_error: bool,
+        /// Whether its output failed validation.
+        rejected: bool,
     },
     /// The service refused the attempt that just ended.
     #[non_exhaustive]

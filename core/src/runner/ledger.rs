@@ -131,6 +131,7 @@ impl Ledger {
             now: lane.run.policy.timed.then_some(slot.started),
             deadline: lane.run.terms.deadline,
             halt: lane.halt(),
+            policy: &lane.run.policy,
         }
     }
 
@@ -178,6 +179,7 @@ impl Ledger {
             time: Duration::from_nanos(time),
             usage: notes.as_ref().and_then(|notes| notes.usage.as_ref()).unwrap_or(&Usage::ZERO),
             server_error: notes.as_ref().is_some_and(|notes| notes.server_error),
+            rejected: notes.as_ref().is_some_and(|notes| notes.rejected),
         });
         self.record.ran = self.record.ran.saturating_add(time);
         self.record.add_notes(notes);

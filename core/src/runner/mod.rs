@@ -22,7 +22,7 @@ pub use settings::Settings;
 pub use settled::Settled;
 
 pub(crate) use attempts::{Attempts, catching};
-pub(crate) use builder::Policy;
+pub(crate) use builder::{Observer, Policy};
 pub(crate) use run::{Listed, Open, Plan, Rest, Run};
 pub(crate) use settled::Record;
 pub(crate) use state::{Lane, RunState};

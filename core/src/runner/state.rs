@@ -107,6 +107,11 @@ impl RunState {
                 policy.deadline = policy.deadline.min(parent.deadline.saturating_sub(now));
             }
         }
+        if !self.begun {
+            for observer in &parent.policy.observers {
+                Policy::add_observer(&mut self.policy, observer);
+            }
+        }
         if let Some(halt) = parent.halt {
             self.stop(halt.clone());
         }

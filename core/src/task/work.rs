@@ -12,6 +12,7 @@ use super::Spec;
 use crate::cancel::Halt;
 use crate::clock::{NEVER, Nanos};
 use crate::gate::Quota;
+use crate::runner::Policy;
 use crate::{Failure, FailureKind, Name, Usage};
 
 /// The code of a task. It holds its own running attempt, usually in an [`InFlight`].
@@ -121,6 +122,7 @@ pub(crate) struct Notes {
     pub(crate) quota: Option<Quota>,
     pub(crate) served_by: Option<Name>,
     pub(crate) server_error: bool,
+    pub(crate) rejected: bool,
 }
 
 /// One attempt, as its [`Work`] sees it: what it is, and where to report what it used.
@@ -135,6 +137,7 @@ pub struct Call<'a> {
     pub(crate) now: Option<Nanos>,
     pub(crate) deadline: Nanos,
     pub(crate) halt: Option<&'a Halt>,
+    pub(crate) policy: &'a Policy,
 }
 
 impl Call<'_> {
