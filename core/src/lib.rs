@@ -22,6 +22,7 @@ pub mod gate;
 mod histogram;
 mod outcome;
 mod pool;
+pub mod report;
 mod runner;
 mod shape;
 mod sync;
@@ -33,6 +34,7 @@ pub use clock::{BoxClock, Clock, NoClock};
 pub use gate::Budget;
 pub use outcome::{Failure, FailureKind, Money, Name, Usage, Verdict};
 pub use pool::{Batch, BatchStream, Fold, Pool, TryBatch, map, map_stream, try_map};
+pub use report::Report;
 #[cfg(feature = "serde")]
 pub use runner::Settings;
 pub use runner::{Event, Runner, Settled, Step};

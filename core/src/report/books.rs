@@ -1,0 +1,144 @@
+//! From events to figures.
+
+use alloc::{collections::BTreeMap, string::String};
+
+use super::{Progress, Stopwatch, Summary, Tally};
+use crate::gate::Ending;
+use crate::{Event, FailureKind, Money, Step};
+
+/// Gates may be keyed by host, so their names have no bound of their own.
+const NAMED_GROUPS: usize = 32;
+const OTHERS: &str = "(others)";
+
+#[derive(Default)]
+pub(super) struct Books {
+    pub(super) progress: Progress,
+    total: Account,
+    kinds: Groups<Account>,
+    nested_runs: Account,
+    queue_waits: Groups<Stopwatch>,
+}
+
+impl Books {
+    pub(super) fn record(&mut self, event: &Event<'_>) {
+        if event.is_nested_run {
+            return self.nested_runs.record(event.step);
+        }
+        self.progress.record(event.step);
+        match event.step {
+            Step::Queued | Step::Throttled { .. } | Step::Retrying { .. } => {}
+            Step::Waited { gate, time } => {
+                self.queue_waits.update(gate, |waits| waits.record(time));
+            }
+            step => {
+                self.total.record(step);
+                self.kinds.update(event.kind, |account| account.record(step));
+            }
+        }
+    }
+
+    pub(super) fn summary(&self) -> Summary {
+        Summary {
+            total: self.total.tally(),
+            kinds: self.kinds.map(Account::tally),
+            nested_runs: self.nested_runs.tally(),
+            queue_waits: self.queue_waits.map(Stopwatch::times),
+        }
+    }
+}
+
+impl Progress {
+    fn record(&mut self, step: Step<'_>) {
+        let (from, to) = match step {
+            Step::Queued => return self.waiting += 1,
+            Step::Started { is_hedge: false, .. } => (&mut self.waiting, &mut self.running),
+            Step::Ended { is_hedge: false, .. } => (&mut self.running, &mut self.waiting),
+            Step::Settled { failure, .. } => match failure {
+                None => (&mut self.waiting, &mut self.done),
+                Some(FailureKind::Discarded) => (&mut self.waiting, &mut self.discarded),
+                Some(_) => (&mut self.waiting, &mut self.failed),
+            },
+            _ => return,
+        };
+        *from = from.saturating_sub(1);
+        *to += 1;
+    }
+}
+
+#[derive(Default)]
+struct Account {
+    counts: Tally,
+    latency: Stopwatch,
+}
+
+impl Account {
+    fn record(&mut self, step: Step<'_>) {
+        let counts = &mut self.counts;
+        match step {
+            Step::CacheHit => counts.cache_hits += 1,
+            Step::CacheMiss => counts.cache_misses += 1,
+            Step::Started { attempt, is_hedge } => {
+                counts.attempts += 1;
+                counts.hedges += u64::from(is_hedge);
+                counts.retries += u64::from(attempt > 1 && !is_hedge);
+            }
+            Step::Ended { is_hedge, ending, usage, server_error, rejected, .. } => {
+                counts.throttled += u64::from(matches!(ending, Ending::Throttled(_)));
+                counts.server_errors += u64::from(server_error);
+                counts.rejected += u64::from(rejected);
+                counts.cut_short += u64::from(ending == Ending::CutShort);
+                counts.usage += *usage;
+                if is_hedge {
+                    counts.duplicated += *usage;
+                }
+                if rejected || ending != Ending::Answered {
+                    counts.discarded += *usage;
+                }
+            }
+            Step::Settled { failure, attempts, latency, .. } => {
+                counts.tasks += 1;
+                match failure {
+                    None => counts.succeeded += 1,
+                    Some(kind) => *counts.failures.entry(kind).or_default() += 1,
+                }
+                if failure.is_none_or(|kind| attempts > 0 && !is_called_off(kind)) {
+                    self.latency.record(latency);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn tally(&self) -> Tally {
+        let Tally { usage, succeeded, .. } = self.counts;
+        Tally {
+            latency: self.latency.times(),
+            cost_per_success: usage.cost.as_nanos().checked_div(succeeded).map(Money::nanos),
+            ..self.counts.clone()
+        }
+    }
+}
+
+/// Whether the task's time says more about its caller than about its work.
+fn is_called_off(kind: FailureKind) -> bool {
+    matches!(kind, FailureKind::Cancelled | FailureKind::Stopped | FailureKind::Discarded)
+}
+
+/// A value for each of the first names, and one for all the later ones.
+#[derive(Default)]
+struct Groups<T>(BTreeMap<String, T>);
+
+impl<T: Default> Groups<T> {
+    fn update(&mut self, name: &str, change: impl FnOnce(&mut T)) {
+        let has_room = self.0.len() < NAMED_GROUPS;
+        let name = if has_room || self.0.contains_key(name) { name } else { OTHERS };
+        match self.0.get_mut(name) {
+            Some(group) => change(group),
+            None => change(self.0.entry(name.into()).or_default()),
+        }
+    }
+
+    fn map<U>(&self, convert: impl Fn(&T) -> U) -> BTreeMap<String, U> {
+        self.0.iter().map(|(name, group)| (name.clone(), convert(group))).collect()
+    }
+}

@@ -1,0 +1,140 @@
+//! A report's figures, as plain data.
+
+use alloc::{collections::BTreeMap, string::String};
+use core::time::Duration;
+
+use crate::histogram::Histogram;
+use crate::{FailureKind, Money, Usage};
+
+/// Where a report's tasks are now. Items that a run has not pulled yet are in none of these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Progress {
+    /// Tasks that wait at a gate, for a retry or for a shared result, or have only a hedge left.
+    pub waiting: u64,
+    /// Tasks with an attempt under way.
+    pub running: u64,
+    /// Tasks that succeeded.
+    pub done: u64,
+    /// Tasks that failed or were cancelled.
+    pub failed: u64,
+    /// Tasks whose result was no longer needed, such as the losers of a race.
+    pub discarded: u64,
+}
+
+/// A [`Report`](crate::Report)'s figures. `Display` gives tables.
+///
+/// Each map names its first 32 keys, and counts later ones together as `"(others)"`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Summary {
+    /// All tasks. Each stage of a pipeline and each node of a graph is one.
+    pub total: Tally,
+    /// The same tasks by their [kind](crate::Task::kind), which is `""` if they have none.
+    pub kinds: BTreeMap<String, Tally>,
+    /// Whole runs that were tasks of others. Their own tasks are in `total`, so these are not.
+    pub nested_runs: Tally,
+    /// The waits at each resource or other gate, by its name. An attempt that was admitted at
+    /// once is not in here.
+    pub queue_waits: BTreeMap<String, Times>,
+}
+
+/// What a group of tasks did.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Tally {
+    /// Tasks that settled, or were dropped with their run.
+    pub tasks: u64,
+    /// Those that have a value.
+    pub succeeded: u64,
+    /// The rest, by cause.
+    pub failures: BTreeMap<FailureKind, u64>,
+    /// The time from being pulled to settling, waits and retries included. It leaves out tasks
+    /// that were called off, and those that failed before any attempt.
+    pub latency: Times,
+    /// Attempts that started: first ones, `retries` and `hedges`.
+    pub attempts: u64,
+    /// Attempts that followed a failed or throttled one.
+    pub retries: u64,
+    /// Attempts that duplicated a running one.
+    pub hedges: u64,
+    /// Attempts that the service refused.
+    pub throttled: u64,
+    /// Attempts that reported a fault of the server.
+    pub server_errors: u64,
+    /// Attempts whose output failed validation.
+    pub rejected: u64,
+    /// Attempts that timed out, panicked or were dropped. What they used is not known, so each is
+    /// one of [`Usage::unknown_calls`].
+    pub cut_short: u64,
+    /// Tasks served by a cache or by an identical task's call.
+    pub cache_hits: u64,
+    /// Cached tasks that had to make the call.
+    pub cache_misses: u64,
+    /// What all the attempts used.
+    pub usage: Usage,
+    /// The part of `usage` that went on hedges, whether they won or lost.
+    pub duplicated: Usage,
+    /// The part of `usage` that gave nothing: attempts that failed, were rejected or cut short.
+    pub discarded: Usage,
+    /// The whole cost, failures included, for each success. It leaves out unknown and unpriced
+    /// calls.
+    pub cost_per_success: Option<Money>,
+}
+
+impl Tally {
+    /// The share of the tasks that succeeded, among those whose result was still needed.
+    pub fn success_rate(&self) -> Option<f64> {
+        let discarded = self.failures.get(&FailureKind::Discarded).unwrap_or(&0);
+        let needed = self.tasks.saturating_sub(*discarded);
+        (needed > 0).then(|| self.succeeded as f64 / needed as f64)
+    }
+}
+
+/// How some durations are spread. Percentiles are at most 1.6% too high, and zero if there are
+/// no durations. They serialize as seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Times {
+    /// How many there are.
+    pub count: u64,
+    /// Their exact sum.
+    #[cfg_attr(feature = "serde", serde(rename = "total_secs", serialize_with = "super::seconds"))]
+    pub total: Duration,
+    /// The median.
+    #[cfg_attr(feature = "serde", serde(rename = "p50_secs", serialize_with = "super::seconds"))]
+    pub p50: Duration,
+    /// The 95th percentile.
+    #[cfg_attr(feature = "serde", serde(rename = "p95_secs", serialize_with = "super::seconds"))]
+    pub p95: Duration,
+    /// The 99th percentile.
+    #[cfg_attr(feature = "serde", serde(rename = "p99_secs", serialize_with = "super::seconds"))]
+    pub p99: Duration,
+    /// The longest.
+    #[cfg_attr(feature = "serde", serde(rename = "max_secs", serialize_with = "super::seconds"))]
+    pub max: Duration,
+}
+
+/// Gathers [`Times`].
+#[derive(Debug, Default)]
+pub(crate) struct Stopwatch {
+    histogram: Histogram,
+    total: Duration,
+}
+
+impl Stopwatch {
+    pub(crate) fn record(&mut self, time: Duration) {
+        self.histogram.record(crate::clock::nanos(time));
+        self.total = self.total.saturating_add(time);
+    }
+
+    pub(crate) fn times(&self) -> Times {
+        let [p50, p95, p99, max] = [50.0, 95.0, 99.0, 100.0]
+            .map(|percent| Duration::from_nanos(self.histogram.percentile(percent)));
+        Times { count: self.histogram.count(), total: self.total, p50, p95, p99, max }
+    }
+}

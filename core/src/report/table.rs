@@ -1,0 +1,189 @@
+//! A summary as text.
+
+use alloc::string::{String, ToString};
+use alloc::{format, vec, vec::Vec};
+use core::fmt::{self, Display};
+use core::time::Duration;
+
+use super::{Summary, Tally, Times};
+use crate::{Money, Usage};
+
+impl Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.kind_table())?;
+        if !self.queue_waits.is_empty() {
+            write!(f, "\n\n{}", self.queue_table())?;
+        }
+        f.write_str("\n")?;
+        self.total.write_details(f)
+    }
+}
+
+impl Summary {
+    fn kind_table(&self) -> impl Display {
+        let mut table = Table::new([
+            "kind",
+            "tasks",
+            "succeeded",
+            "p50",
+            "p95",
+            "p99",
+            "tokens",
+            "cost/success",
+        ]);
+        let mut add = |name: &str, tally: &Tally| {
+            let Times { p50, p95, p99, .. } = tally.latency;
+            table.add([
+                &name.escape_debug(),
+                &tally.tasks,
+                &tally.success_rate().map_or("-".into(), |rate| format!("{:.1}%", rate * 100.0)),
+                &Brief(p50),
+                &Brief(p95),
+                &Brief(p99),
+                &tally.usage.total_tokens(),
+                &Brief(tally.cost_per_success),
+            ]);
+        };
+        for (kind, tally) in self.kinds.iter().filter(|_| self.kinds.len() > 1) {
+            add(if kind.is_empty() { "(none)" } else { kind }, tally);
+        }
+        let only_kind = self.kinds.keys().find(|kind| self.kinds.len() == 1 && !kind.is_empty());
+        add(only_kind.map_or("all", String::as_str), &self.total);
+        if self.nested_runs.tasks > 0 {
+            add("(nested runs)", &self.nested_runs);
+        }
+        table
+    }
+
+    fn queue_table(&self) -> impl Display {
+        let mut table = Table::new(["queue", "waits", "p50", "p95", "p99", "total"]);
+        for (gate, waits) in &self.queue_waits {
+            let [p50, p95, p99, total] = [waits.p50, waits.p95, waits.p99, waits.total].map(Brief);
+            table.add([&gate.escape_debug(), &waits.count, &p50, &p95, &p99, &total]);
+        }
+        table
+    }
+}
+
+impl Tally {
+    /// Writes a line for each topic, and leaves out what did not happen.
+    fn write_details(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut line = |topic: &str, parts: Vec<String>| match parts.as_slice() {
+            [] => Ok(()),
+            parts => write!(f, "\n{topic:<12}{}", parts.join(", ")),
+        };
+        let usage = &self.usage;
+        line("failures", counted(self.failures.iter().map(|(kind, &count)| (count, kind))))?;
+        line(
+            "attempts",
+            counted([
+                (self.attempts, "in all"),
+                (self.retries, "retried"),
+                (self.hedges, "hedged"),
+            ]),
+        )?;
+        line(
+            "setbacks",
+            counted([
+                (self.throttled, "throttled"),
+                (self.server_errors, "failed on the server"),
+                (self.rejected, "invalid"),
+                (self.cut_short, "cut short"),
+            ]),
+        )?;
+        line(
+            "calls",
+            counted([
+                (usage.model_calls, "to models"),
+                (usage.tool_calls, "to tools"),
+                (usage.unpriced_calls, "with no price"),
+                (usage.unknown_calls, "of unknown usage"),
+            ]),
+        )?;
+        line(
+            "tokens",
+            counted([
+                (usage.input_tokens, "in"),
+                (usage.output_tokens, "out"),
+                (usage.cache_read_tokens, "read from the prompt cache"),
+            ]),
+        )?;
+        line("cost", Vec::from_iter(cost(usage)))?;
+        line("cache", counted([(self.cache_hits, "hit"), (self.cache_misses, "missed")]))?;
+        line("duplicated", waste(&self.duplicated))?;
+        line("discarded", waste(&self.discarded))
+    }
+}
+
+fn counted(parts: impl IntoIterator<Item = (u64, impl Display)>) -> Vec<String> {
+    let happened = parts.into_iter().filter(|(count, _)| *count > 0);
+    happened.map(|(count, what)| format!("{count} {what}")).collect()
+}
+
+fn cost(usage: &Usage) -> Option<String> {
+    (usage.cost > Money::ZERO).then(|| usage.cost.to_string())
+}
+
+fn waste(usage: &Usage) -> Vec<String> {
+    let calls = usage.calls().saturating_add(usage.unknown_calls);
+    let noun = if calls == 1 { "call" } else { "calls" };
+    let mut parts = counted([(calls, noun), (usage.total_tokens(), "tokens")]);
+    parts.extend(cost(usage).map(|cost| format!("costing {cost}")));
+    parts
+}
+
+/// Columns as wide as their widest cell. The first is aligned left, and the rest right.
+pub(crate) struct Table<const COLUMNS: usize>(Vec<[String; COLUMNS]>);
+
+impl<const COLUMNS: usize> Table<COLUMNS> {
+    pub(crate) fn new(headings: [&str; COLUMNS]) -> Self {
+        Self(vec![headings.map(String::from)])
+    }
+
+    pub(crate) fn add(&mut self, cells: [&dyn Display; COLUMNS]) {
+        self.0.push(cells.map(ToString::to_string));
+    }
+}
+
+impl<const COLUMNS: usize> Display for Table<COLUMNS> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let widths: [usize; COLUMNS] = core::array::from_fn(|column| {
+            self.0.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+        });
+        for (line, row) in self.0.iter().enumerate() {
+            for (column, (cell, width)) in row.iter().zip(widths).enumerate() {
+                match (line, column) {
+                    (0, 0) => write!(f, "{cell:<width$}"),
+                    (_, 0) => write!(f, "\n{cell:<width$}"),
+                    _ => write!(f, "  {cell:>width$}"),
+                }?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A value in the few characters that a table's cell has.
+pub(crate) struct Brief<T>(pub(crate) T);
+
+impl Display for Brief<Duration> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Duration::ZERO => f.write_str("0"),
+            time if time < Duration::from_secs(1) => write!(f, "{time:.0?}"),
+            time if time < Duration::from_secs(10) => write!(f, "{time:.2?}"),
+            time => write!(f, "{time:.1?}"),
+        }
+    }
+}
+
+impl Display for Brief<Option<Money>> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(nanos) = self.0.map(Money::as_nanos).filter(|&nanos| nanos > 0) else {
+            return f.write_str("-");
+        };
+        // Three significant digits.
+        let decimals = 11_usize.saturating_sub(nanos.ilog10() as usize).clamp(2, 9);
+        write!(f, "{:.decimals$}", nanos as f64 / 1e9)
+    }
+}
