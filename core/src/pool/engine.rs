@@ -100,6 +100,9 @@ pub(crate) struct Engine<S, J> {
     input_done: bool,
     /// Carried between turns, because a stream takes many turns in one poll of its task.
     budget: isize,
+    /// The last turn ran out while starting jobs. The next serves woken ones first, or endless
+    /// ready jobs would starve them.
+    wakes_first: bool,
 }
 
 // Jobs are pinned on the heap, and nothing else is ever pinned.
@@ -108,7 +111,14 @@ impl<S, J> Unpin for Engine<S, J> {}
 impl<S, J> Engine<S, J> {
     #[inline]
     pub(crate) fn new(schedule: S) -> Self {
-        Self { lanes: Lanes::new(), schedule, started: 0, input_done: false, budget: BUDGET }
+        Self {
+            lanes: Lanes::new(),
+            schedule,
+            started: 0,
+            input_done: false,
+            budget: BUDGET,
+            wakes_first: false,
+        }
     }
 
     pub(crate) fn started(&self) -> usize {
@@ -152,8 +162,9 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
 
     #[inline(always)]
     fn work<K: Sink<S::Output>>(&mut self, sink: &mut K, cx: &mut Context<'_>) -> Turn {
-        let Self { lanes, schedule, started, input_done, budget } = self;
-        let mut pull = !*input_done;
+        let Self { lanes, schedule, started, input_done, budget, wakes_first } = self;
+        let mut input_waits = core::mem::take(wakes_first);
+        let mut pull = !*input_done && !input_waits;
         // Another round needs a job to have started or ended in the last one. Otherwise a job
         // that keeps waking itself would spin here, and exponentially so in nested pools.
         let mut progressed = true;
@@ -164,6 +175,7 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
                 && sink.has_room(schedule.limit() - lanes.busy())
             {
                 if *budget <= 0 {
+                    *wakes_first = lanes.busy() > 0;
                     return Turn::Yield;
                 }
                 let job = match schedule.next(cx) {
@@ -198,13 +210,17 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
                 }
             }
 
-            if lanes.busy() == 0 {
+            if lanes.busy() == 0 && !input_waits {
                 return if input_empty { Turn::Idle } else { Turn::Waiting };
             }
             if *budget <= 0 {
                 return Turn::Yield;
             }
             let Some(lane) = schedule.due().or_else(|| lanes.next_woken(&mut progressed)) else {
+                if core::mem::take(&mut input_waits) {
+                    pull = !*input_done;
+                    continue;
+                }
                 return Turn::Waiting;
             };
             match lanes.resume(lane, |job, place, cx| schedule.poll_job(job, place, cx)) {
