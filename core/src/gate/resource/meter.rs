@@ -1,0 +1,131 @@
+//! One configured limit in time: an even pace, and a log for the exact rolling bound.
+
+use alloc::collections::VecDeque;
+use core::time::Duration;
+
+use super::pace::Pace;
+use crate::clock::{Nanos, nanos};
+
+/// Starts this close together, as a part of the period, share an entry. That bounds the log, and
+/// costs at most this part of the rate.
+const ENTRIES_PER_PERIOD: u64 = 1_024;
+
+pub(super) struct Meter {
+    limit: u64,
+    period: Nanos,
+    burst: Nanos,
+    pace: Pace,
+    /// Time that was waited for tokens which were then not used. The next starts spend it.
+    credit: Nanos,
+    log: VecDeque<Entry>,
+    logged: u128,
+}
+
+struct Entry {
+    first_serial: u64,
+    opened: Nanos,
+    /// The whole entry counts until a period after this.
+    latest: Nanos,
+    amount: u64,
+}
+
+impl Meter {
+    /// Sets, changes or lifts a limit. What the old one has counted carries over.
+    pub(super) fn set(
+        slot: &mut Option<Self>,
+        limit: Option<(u64, Duration)>,
+        burst: Duration,
+        now: Nanos,
+    ) {
+        let old = slot.take();
+        let Some((limit, period)) = limit else { return };
+        let (period, burst) = (nanos(period), nanos(burst));
+        let (pace, log) = Default::default();
+        let mut new = Self { limit, period, burst, pace, credit: 0, log, logged: 0 };
+        if let Some(old) = old {
+            (new.pace, new.log, new.logged) = (old.pace, old.log, old.logged);
+            new.pace
+                .scale(now, period as f64 / old.period as f64 * old.limit as f64 / limit as f64);
+        }
+        *slot = Some(new);
+    }
+
+    pub(super) fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// The time that `amount` takes at the even pace, rounded up.
+    fn cost(&self, amount: u64) -> Nanos {
+        let cost = (u128::from(amount) * u128::from(self.period)).div_ceil(self.limit.into());
+        cost.try_into().unwrap_or(Nanos::MAX)
+    }
+
+    fn expiry(&self, entry: &Entry) -> Nanos {
+        entry.latest.saturating_add(self.period).saturating_add(1)
+    }
+
+    pub(super) fn ready_at(&mut self, now: Nanos, amount: u64) -> Nanos {
+        while self.log.front().is_some_and(|entry| self.expiry(entry) <= now) {
+            self.logged -= self.log.pop_front().map_or(0, |entry| u128::from(entry.amount));
+        }
+        let mut excess = (self.logged + u128::from(amount)).saturating_sub(self.limit.into());
+        let mut room_at = 0;
+        for entry in &self.log {
+            if excess == 0 {
+                break;
+            }
+            excess = excess.saturating_sub(entry.amount.into());
+            room_at = self.expiry(entry);
+        }
+        room_at.max(self.pace.ready_at(now, self.burst))
+    }
+
+    /// `serial` is that of the latest call to start.
+    pub(super) fn charge(&mut self, now: Nanos, serial: u64, amount: u64) {
+        // More than the limit fills the period all the same, and a wild figure must not fill more.
+        let amount = amount.min(self.limit);
+        let cost = self.cost(amount);
+        let prepaid = self.credit.min(cost);
+        self.credit -= prepaid;
+        self.pace.charge(now, cost - prepaid);
+        self.logged += u128::from(amount);
+        let width = self.period / ENTRIES_PER_PERIOD;
+        match self.log.back_mut() {
+            Some(last) if now - last.opened <= width && last.amount <= u64::MAX - amount => {
+                (last.latest, last.amount) = (now, last.amount + amount);
+            }
+            _ => {
+                self.log.push_back(Entry {
+                    first_serial: serial,
+                    opened: now,
+                    latest: now,
+                    amount,
+                });
+            }
+        }
+    }
+
+    /// Takes back part of what call `serial` was charged. If the call ran, later ones gain the
+    /// time that was waited for it in vain.
+    pub(super) fn refund(&mut self, now: Nanos, serial: u64, amount: u64, has_run: bool) {
+        let mut index = self.log.partition_point(|entry| entry.first_serial < serial);
+        if self.log.get(index).is_none_or(|entry| entry.first_serial != serial) {
+            // Before the first entry, the call has already left the period.
+            let Some(earlier) = index.checked_sub(1) else { return };
+            index = earlier;
+        }
+        let amount = amount.min(self.log[index].amount);
+        self.log[index].amount -= amount;
+        self.logged -= u128::from(amount);
+        let cost = self.cost(amount);
+        let waited = self.pace.refund(now, cost);
+        if has_run {
+            let most = cost.saturating_mul(4).max(self.period / 60);
+            self.credit = self.credit.saturating_add(waited).min(most);
+        }
+    }
+
+    pub(super) fn is_idle(&self, now: Nanos) -> bool {
+        self.pace.is_paid(now) && self.log.back().is_none_or(|entry| self.expiry(entry) <= now)
+    }
+}

@@ -1,0 +1,82 @@
+//! What a resource keeps of a request, and what it writes on a pass.
+
+use crate::clock::{Nanos, nanos};
+use crate::gate::{Pass, Request};
+
+/// The parts of a [`Request`] that decide its fate, kept while it waits.
+#[derive(Clone, Copy)]
+pub(super) struct Caller {
+    pub(super) weight: usize,
+    pub(super) tokens: Option<u64>,
+    /// Equal for tasks of one run, which are polled together or not at all.
+    pub(super) run: usize,
+    pub(super) began: Nanos,
+    pub(super) deadline: Nanos,
+    pub(super) patience: Nanos,
+    pub(super) is_timed: bool,
+    pub(super) is_retry: bool,
+    pub(super) has_waited: bool,
+    pub(super) avoids_throttling: bool,
+}
+
+impl Caller {
+    /// The time, and the caller.
+    pub(super) fn of(request: &mut Request<'_>) -> (Option<Nanos>, Self) {
+        let now = request.host.now();
+        let terms = request.host.terms();
+        let caller = Self {
+            weight: request.weight() as usize,
+            tokens: request.estimate().map(|usage| usage.total_tokens()),
+            run: core::ptr::from_ref(terms).addr(),
+            began: terms.began,
+            deadline: terms.deadline,
+            patience: nanos(terms.patience),
+            is_timed: now.is_some(),
+            is_retry: request.is_retry(),
+            has_waited: request.has_waited(),
+            avoids_throttling: request.avoids_throttling(),
+        };
+        (now, caller)
+    }
+}
+
+/// The facts about one admission that fit in a [`Pass`].
+#[derive(Clone, Copy)]
+pub(super) struct Stamp {
+    /// The permits in use once the call had started.
+    pub(super) level: usize,
+    /// Whether no call since the last pause had started at that level.
+    pub(super) is_peak: bool,
+    /// The call's number among those that the limits in time have counted.
+    pub(super) serial: Option<u64>,
+}
+
+const IS_PEAK: u64 = 1 << 63;
+const HAS_SERIAL: u64 = 1 << 62;
+const MAX_LEVEL: u64 = (1 << 30) - 1;
+
+impl Stamp {
+    #[inline]
+    pub(super) fn calm(level: usize) -> Self {
+        Self { level, is_peak: true, serial: None }
+    }
+
+    /// A pass has the low half of its serial, and the `latest` one given out supplies the rest.
+    pub(super) fn read(Pass(bits): Pass, latest: u64) -> Self {
+        let age = (latest as u32).wrapping_sub(bits as u32);
+        Self {
+            level: (bits >> 32 & MAX_LEVEL) as usize,
+            is_peak: bits & IS_PEAK != 0,
+            serial: (bits & HAS_SERIAL != 0).then(|| latest.saturating_sub(age.into())),
+        }
+    }
+}
+
+impl From<Stamp> for Pass {
+    #[inline]
+    fn from(stamp: Stamp) -> Self {
+        let serial = stamp.serial.map_or(0, |serial| HAS_SERIAL | u64::from(serial as u32));
+        let peak = if stamp.is_peak { IS_PEAK } else { 0 };
+        Self(peak | (stamp.level as u64).min(MAX_LEVEL) << 32 | serial)
+    }
+}
