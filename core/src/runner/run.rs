@@ -6,6 +6,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
+use super::state::Dry;
 use super::{Lane, RunState, Runner};
 use crate::cancel::{Force, Halt};
 use crate::clock::{NEVER, Nanos};
@@ -152,8 +153,11 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
             return Next::Pending;
         }
         let next = self.plan.next(cx);
-        if let Next::Item(_) = next {
-            self.state.seats.add_job();
+        match next {
+            Next::Item(_) => self.state.seats.add_job(),
+            Next::Pending => self.state.input = Some(Dry::Pending),
+            Next::Done => self.state.input = Some(Dry::Done),
+            Next::Empty => {}
         }
         next
     }
@@ -207,6 +211,12 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
 
     #[inline]
     fn end_turn(&mut self, cx: &mut Context<'_>) {
+        // A turn does not ask a pending input twice, so it takes another to see that it is over.
+        if self.state.input.take_if(|dry| *dry == Dry::Pending).is_some()
+            && self.state.halt.is_some()
+        {
+            cx.waker().wake_by_ref();
+        }
         let deadline = if self.state.force() == Some(Force::Abort) {
             NEVER
         } else {

@@ -35,6 +35,10 @@ impl Seats {
         self.count.saturating_add(if self.aside.is_empty() { 0 } else { LOOK_AHEAD })
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.jobs == 0
+    }
+
     #[inline]
     pub(super) fn add_job(&mut self) {
         self.jobs += 1;

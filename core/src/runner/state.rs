@@ -33,6 +33,13 @@ impl<C: Clock> Dial for C {
     }
 }
 
+/// Why a run's input gave no item.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Dry {
+    Pending,
+    Done,
+}
+
 /// One run's state. Only the run's own poll touches it, so it needs no lock.
 pub(crate) struct RunState {
     pub(crate) policy: Arc<Policy>,
@@ -52,6 +59,8 @@ pub(crate) struct RunState {
     pub(super) latest: Nanos,
     pub(super) is_fresh: bool,
     pub(super) begun: bool,
+    /// Whether the input has ended, or has been pending in this turn.
+    pub(super) input: Option<Dry>,
     pub(super) span: Span,
     watches: Vec<Watch>,
     random: Option<fastrand::Rng>,
@@ -72,6 +81,7 @@ impl RunState {
             latest: 0,
             is_fresh: false,
             begun: false,
+            input: None,
             span: Span::default(),
             watches: Vec::new(),
             random: None,
@@ -117,9 +127,10 @@ impl RunState {
         }
     }
 
-    /// Stops the run, unless it is already stopping with as much force.
+    /// Stops the run, unless it is already stopping with as much force or has nothing left to stop.
     pub(crate) fn stop(&mut self, halt: Halt) {
-        if Some(halt.force) > self.force() {
+        let is_over = self.input == Some(Dry::Done) && self.seats.is_empty();
+        if Some(halt.force) > self.force() && !is_over {
             self.halt = Some(halt);
             self.seats.recall();
             self.due.extend(0..self.lanes_used);
