@@ -38,7 +38,8 @@ impl<W: Work<Output = T, Error = E>, T, E> Task<W> {
         let Task { mut spec, work: second } = other;
         let later = spec.rare.as_mut().map(|rare| core::mem::take(&mut rare.fallbacks));
         let routes = &mut self.spec.rare_mut().fallbacks;
-        routes.push(Route { on: on.into_iter().collect(), spec });
+        let own_routes = later.as_ref().map_or(0, |later| later.len());
+        routes.push(Route { on: on.into_iter().collect(), spec, own_routes });
         let second_route = routes.len();
         routes.extend(later.into_iter().flatten());
         self.wrap(|first| Fallback { first, second, second_route, turned: false })

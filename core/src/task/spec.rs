@@ -42,6 +42,8 @@ pub(crate) struct Rare {
 pub(crate) struct Route {
     pub(crate) on: Vec<FailureKind>,
     pub(crate) spec: Spec,
+    /// How many of the next routes are this one's own fallbacks, and serve no earlier route.
+    pub(crate) own_routes: usize,
 }
 
 impl Spec {
@@ -97,7 +99,11 @@ impl Spec {
 
     #[inline]
     pub(crate) fn fallback_for(&self, kind: FailureKind) -> Option<usize> {
-        self.rare.as_ref()?.fallbacks.iter().position(|route| route.on.contains(&kind))
+        let (routes, mut position) = (&self.rare.as_ref()?.fallbacks, 0);
+        while !routes.get(position)?.on.contains(&kind) {
+            position += 1 + routes[position].own_routes;
+        }
+        Some(position)
     }
 
     /// Becomes the spec of the fallback at `position`, which takes over the later ones and the
