@@ -274,6 +274,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
                     lane.now(),
                     0.0,
                     &lane.run.policy,
+                    &mut lane.run.meter,
                 );
                 return Poll::Ready(Ok(value));
             }
@@ -322,7 +323,14 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             self.signal(&mut Signal::Abort { is_hedge });
         }
         let (now, jitter) = (lane.now(), lane.random() as f32);
-        self.ledger.end_attempt(is_hedge, ending, now, jitter, &lane.run.policy);
+        self.ledger.end_attempt(
+            is_hedge,
+            ending,
+            now,
+            jitter,
+            &lane.run.policy,
+            &mut lane.run.meter,
+        );
         if let Ending::Throttled(wait) = ending {
             self.ledger.emit(&lane.run.policy, || Step::Throttled { wait });
             self.ledger.spec.hedge().inspect(|hedge| hedge.on_throttled(now));
@@ -386,6 +394,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
                     lane.now(),
                     0.0,
                     &lane.run.policy,
+                    &mut lane.run.meter,
                 );
             } else if !is_hedge || self.ledger.hedging.is_some() {
                 self.ledger.stop_waiting(is_hedge, lane);

@@ -6,6 +6,7 @@ use core::time::Duration;
 
 use super::admission::Admission;
 use super::settled::Record;
+use super::state::Meter;
 use super::trace::Span;
 use super::{Event, Lane, Policy, Settled, Step};
 use crate::clock::{NEVER, Nanos};
@@ -139,6 +140,7 @@ impl Ledger {
     #[inline]
     pub(super) fn begin_attempt(&mut self, is_hedge: bool, lane: &mut Lane<'_>) {
         self.record.attempts = self.record.attempts.saturating_add(1);
+        lane.run.meter.running += 1;
         let attempt = self.record.attempts;
         let span = self.span.attempt(attempt, is_hedge);
         let (_, slot) = self.parts(is_hedge);
@@ -156,6 +158,7 @@ impl Ledger {
         now: Nanos,
         jitter: f32,
         policy: &Policy,
+        meter: &mut Meter,
     ) {
         if ending == Ending::CutShort && !self.spec.nested {
             self.may_have_happened |= self.spec.has_side_effect();
@@ -181,6 +184,10 @@ impl Ledger {
             server_error: notes.as_ref().is_some_and(|notes| notes.server_error),
             rejected: notes.as_ref().is_some_and(|notes| notes.rejected),
         });
+        meter.running -= 1;
+        if let Some(usage) = notes.as_ref().and_then(|notes| notes.usage) {
+            meter.ended += usage;
+        }
         self.record.ran = self.record.ran.saturating_add(time);
         self.record.add_notes(notes);
     }
@@ -199,9 +206,6 @@ impl Ledger {
             lane.run.latest,
             &lane.run.policy,
         );
-        if self.record.notes.is_some() {
-            lane.run.usage += *self.record.usage();
-        }
         let record = Record {
             name: mem::take(&mut self.spec.name),
             notes: self.record.notes.take(),
@@ -225,9 +229,10 @@ impl Ledger {
     fn abandon(&mut self, policy: &Policy) {
         for is_hedge in [true, false] {
             if self.is_running(is_hedge) {
-                // There is no clock here.
+                // There is no clock here, and no run.
                 let started = self.parts(is_hedge).1.started;
-                self.end_attempt(is_hedge, Ending::CutShort, started, 0.0, policy);
+                let meter = &mut Meter { running: 1, ..Meter::default() };
+                self.end_attempt(is_hedge, Ending::CutShort, started, 0.0, policy, meter);
             } else if !is_hedge || self.hedging.is_some() {
                 self.leave_gates(is_hedge, Ending::NotStarted, self.opened, 0.0, policy);
             }

@@ -33,6 +33,20 @@ impl<C: Clock> Dial for C {
     }
 }
 
+/// What a run's attempts have used, whether or not their tasks settle.
+#[derive(Default)]
+pub(crate) struct Meter {
+    pub(super) ended: Usage,
+    pub(super) running: u64,
+}
+
+impl Meter {
+    /// The sum for a run that is over, where an attempt that never ended was dropped.
+    pub(crate) fn total(&self) -> Usage {
+        self.ended + Usage { unknown_calls: self.running, ..Usage::ZERO }
+    }
+}
+
 /// Why a run's input gave no item.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Dry {
@@ -44,8 +58,7 @@ pub(super) enum Dry {
 pub(crate) struct RunState {
     pub(crate) policy: Arc<Policy>,
     pub(crate) halt: Option<Halt>,
-    /// What the settled tasks used.
-    pub(crate) usage: Usage,
+    pub(crate) meter: Meter,
     pub(super) terms: Terms,
     pub(super) timers: Timers,
     pub(super) seats: Seats,
@@ -71,7 +84,7 @@ impl RunState {
     pub(super) fn new(policy: Arc<Policy>) -> Self {
         Self {
             halt: None,
-            usage: Usage::ZERO,
+            meter: Meter::default(),
             terms: Terms { deadline: NEVER, patience: policy.patience, ..Terms::default() },
             timers: Timers::default(),
             seats: Seats::new(policy.concurrency),

@@ -43,7 +43,7 @@ impl<R: Future<Output = O> + Unpin, O, T, E> Work for Nested<R, O, T, E> {
         let Self { run, state, conclude } = self.get_mut();
         state(run).inherit(call);
         let output = core::task::ready!(Pin::new(&mut *run).poll(cx));
-        call.report(state(run).usage);
+        call.report(state(run).meter.total());
         Poll::Ready(conclude(output))
     }
 }
