@@ -1,0 +1,14 @@
+//! Tasks, the runner, pipelines and stopping, in virtual time.
+
+mod backoff;
+mod events;
+mod fallback;
+mod nesting;
+mod outcomes;
+mod pipeline;
+#[cfg(feature = "serde")]
+mod serialization;
+mod stopping;
+mod support;
+mod timeouts;
+mod verdicts;
