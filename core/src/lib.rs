@@ -31,8 +31,7 @@ pub mod testing;
 
 pub use cancel::{CancelToken, Stopped};
 pub use clock::{BoxClock, Clock, NoClock};
-pub use gate::Budget;
-pub use gate::{Rate, Resource};
+pub use gate::{Budget, Keyed, Rate, Resource};
 pub use outcome::{Failure, FailureKind, Money, Name, Usage, Verdict};
 pub use pool::{Batch, BatchStream, Fold, Pool, TryBatch, map, map_stream, try_map};
 pub use report::Report;

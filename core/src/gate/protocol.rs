@@ -64,6 +64,12 @@ pub trait Gate: Send + Sync + 'static {
     fn parent(&self) -> Option<&GateHandle> {
         None
     }
+
+    /// Whether a new gate would do the same as this one from the time `now` on, so that
+    /// [`Keyed`](crate::Keyed) may forget it. It is asked under a lock, and must be quick.
+    fn is_idle(&self, _now: Duration) -> bool {
+        false
+    }
 }
 
 /// A gate's answer.
@@ -169,6 +175,10 @@ impl GateHandle {
         core::iter::successors(Some(self), |this| this.has_parent.then(|| this.gate.parent())?)
     }
 
+    pub(crate) fn is_only_handle(&self) -> bool {
+        Arc::strong_count(&self.gate) == 1
+    }
+
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
         core::ptr::addr_eq(self.gate(), other.gate())
@@ -177,6 +187,12 @@ impl GateHandle {
 
 impl AsRef<Self> for GateHandle {
     fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl AsMut<Self> for GateHandle {
+    fn as_mut(&mut self) -> &mut Self {
         self
     }
 }

@@ -141,6 +141,9 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         // The task that made the call has been charged for it.
         let notes = self.ledger.main.notes.take();
         lane.run.is_fresh = false;
+        if found.is_pending() {
+            lane.run.seats.make_way(lane.place.lane);
+        }
         match ready!(found) {
             Some(Ok(value)) => {
                 lane.now();

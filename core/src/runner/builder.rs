@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use super::Event;
 use crate::clock::{NEVER, Nanos, nanos};
-use crate::gate::{GateHandle, runner_pacer};
+use crate::gate::{FindGate, GateHandle, runner_pacer};
 use crate::pool::check_limit;
 use crate::sync::Arc;
 use crate::{Backoff, BoxClock, CancelToken, Clock, Name, NoClock};
@@ -52,6 +52,8 @@ pub(crate) struct Policy {
     pub(crate) tenant: Option<Name>,
     pub(crate) tokens: Vec<CancelToken>,
     pub(crate) gates: Vec<GateHandle>,
+    /// Each run adds its tenant's gates to its own copy of `gates`.
+    pub(crate) per_tenant: Vec<Arc<FindGate>>,
     /// For tasks with no gate that paces: one for each route, so that a throttled service does
     /// not hold up its fallback. Routes past the last share it.
     pub(crate) pacers: Vec<GateHandle>,
@@ -64,6 +66,12 @@ impl Policy {
         for gate in gate.lineage() {
             self.gates.retain(|known| !known.is(gate));
             self.gates.push(gate.clone());
+        }
+    }
+
+    pub(crate) fn add_tenant_gates(&mut self) {
+        for find in core::mem::take(&mut self.per_tenant) {
+            self.add_gate(&find(self.tenant.as_deref().unwrap_or_default()));
         }
     }
 }
@@ -107,13 +115,14 @@ impl<C: Clock> Runner<C> {
             tenant: None,
             tokens: Vec::new(),
             gates: Vec::new(),
+            per_tenant: Vec::new(),
             pacers: (0..if timed { PACED_ROUTES } else { 0 }).map(|_| runner_pacer()).collect(),
             observers: Vec::new(),
         };
         Self { clock, policy: Arc::new(policy) }
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Policy)) -> Self {
+    pub(crate) fn with(mut self, change: impl FnOnce(&mut Policy)) -> Self {
         change(Arc::make_mut(&mut self.policy));
         self
     }

@@ -5,7 +5,7 @@
 
 use alloc::collections::{BTreeMap, VecDeque};
 
-/// The most tasks of one run that stand aside.
+/// The most tasks that one run holds beyond its seats.
 pub(crate) const LOOK_AHEAD: usize = 1024;
 
 #[derive(Debug)]
@@ -27,7 +27,7 @@ impl Seats {
     /// How many jobs the pool may hold now.
     #[inline]
     pub(super) fn limit(&self) -> usize {
-        self.count.saturating_add(self.aside.len())
+        self.count.saturating_add(self.aside.len().min(LOOK_AHEAD))
     }
 
     /// How many it may come to hold.
@@ -49,10 +49,21 @@ impl Seats {
         self.jobs -= 1;
     }
 
+    /// Even with the look-ahead full: the seat may be needed by the job that it waits behind.
     pub(super) fn step_aside(&mut self, lane: usize) {
-        if self.aside.len() < LOOK_AHEAD {
-            self.aside.insert(lane, false);
+        self.aside.insert(lane, false);
+    }
+
+    /// For a job that waits for another, which may be standing aside and in need of a seat.
+    pub(super) fn make_way(&mut self, lane: usize) {
+        if !self.aside.is_empty() {
+            self.step_aside(lane);
         }
+    }
+
+    #[inline]
+    fn has_free_seat(&self) -> bool {
+        self.jobs - self.aside.len() < self.count
     }
 
     /// Whether the job in `lane` has a seat or gets one now. If not, it queues for one.
@@ -62,7 +73,7 @@ impl Seats {
     }
 
     fn come_back(&mut self, lane: usize) -> bool {
-        let is_free = self.jobs < self.limit();
+        let is_free = self.has_free_seat();
         let Some(queued) = self.aside.get_mut(&lane) else { return true };
         if is_free {
             self.aside.remove(&lane);
@@ -75,7 +86,7 @@ impl Seats {
     /// Gives a free seat to the lane that has queued longest.
     #[inline]
     pub(super) fn seat_next(&mut self) -> Option<usize> {
-        if self.returning.is_empty() || self.jobs >= self.limit() {
+        if self.returning.is_empty() || !self.has_free_seat() {
             return None;
         }
         let lane = self.returning.pop_front()?;

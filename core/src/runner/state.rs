@@ -110,6 +110,9 @@ impl RunState {
         self.terms.deadline =
             self.terms.deadline.min(self.latest.saturating_add(self.policy.deadline));
         self.terms.tenant = self.policy.tenant.clone();
+        if !self.policy.per_tenant.is_empty() {
+            Arc::make_mut(&mut self.policy).add_tenant_gates();
+        }
         self.terms.ancestors.extend(enclosing_lanes(waker));
         self.watches.extend(self.policy.tokens.iter().cloned().map(Watch::new));
         if !self.policy.timed && self.policy.deadline != NEVER {

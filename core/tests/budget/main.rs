@@ -3,6 +3,7 @@
 mod cache;
 mod estimates;
 mod guesses;
+mod keyed;
 mod nesting;
 
 use std::cell::Cell;

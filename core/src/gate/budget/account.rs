@@ -70,6 +70,10 @@ impl Account {
         self.reserved.saturating_add(self.guesses.saturating_mul(self.history.largest))
     }
 
+    pub(super) fn is_untouched(&self) -> bool {
+        self.spent == 0 && self.holds.is_empty() && self.history.owed == 0
+    }
+
     /// Notes that these tasks await an inner run, and says whether any holds a reservation.
     pub(super) fn mark_enclosing(&mut self, ancestors: &[usize]) -> bool {
         let mut is_inner = false;

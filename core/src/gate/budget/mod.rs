@@ -151,6 +151,12 @@ impl<A> AsRef<GateHandle> for Budget<A> {
     }
 }
 
+impl<A> AsMut<GateHandle> for Budget<A> {
+    fn as_mut(&mut self) -> &mut GateHandle {
+        &mut self.handle
+    }
+}
+
 impl<A: Amount + fmt::Debug> fmt::Debug for Budget<A> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Budget")

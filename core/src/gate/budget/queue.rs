@@ -2,6 +2,7 @@
 
 use alloc::{boxed::Box, collections::BTreeMap};
 use core::task::{Context, Poll, Waker};
+use core::time::Duration;
 
 use smallvec::SmallVec;
 
@@ -146,6 +147,14 @@ impl Gate for BudgetGate {
 
     fn parent(&self) -> Option<&GateHandle> {
         self.parent.as_ref()
+    }
+
+    fn is_idle(&self, _now: Duration) -> bool {
+        // One `Budget` and its handle. Any more are waiters, or the budget under another name.
+        Arc::strong_count(&self.books) <= 2 && {
+            let books = self.books.lock();
+            books.account.is_untouched() && !books.has_seen_unpriced
+        }
     }
 }
 

@@ -2,13 +2,14 @@
 
 use alloc::boxed::Box;
 use core::task::{Context, Poll, Waker};
+use core::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::state::{Answer, State};
 use super::visit::{Caller, Stamp};
 use crate::Name;
-use crate::clock::NEVER;
+use crate::clock::{NEVER, nanos};
 use crate::gate::{Ending, Entry, Gate, Outcome, Pass, Request, Waiter};
 use crate::sync::atomic::{AtomicUsize, Ordering};
 use crate::sync::{Arc, Mutex};
@@ -132,6 +133,10 @@ impl Gate for Door {
 
     fn paces(&self) -> bool {
         true
+    }
+
+    fn is_idle(&self, now: Duration) -> bool {
+        self.0.in_use() == 0 && self.0.inspect(|state| state.is_idle(nanos(now))).unwrap_or(true)
     }
 }
 

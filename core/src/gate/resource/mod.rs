@@ -137,17 +137,17 @@ impl Resource {
     pub fn waiting(&self) -> usize {
         self.shared.inspect(|state| state.queue.len()).unwrap_or(0)
     }
-
-    /// Whether a new resource with the same settings would act the same from `now` on.
-    #[allow(dead_code)]
-    pub(crate) fn is_idle(&self, now: Duration) -> bool {
-        self.in_use() == 0 && self.shared.inspect(|state| state.is_idle(nanos(now))).unwrap_or(true)
-    }
 }
 
 impl AsRef<GateHandle> for Resource {
     fn as_ref(&self) -> &GateHandle {
         &self.handle
+    }
+}
+
+impl AsMut<GateHandle> for Resource {
+    fn as_mut(&mut self) -> &mut GateHandle {
+        &mut self.handle
     }
 }
 
