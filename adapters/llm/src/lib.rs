@@ -1,8 +1,54 @@
-//! Language-model calls as fanlane tasks.
+//! Language-model calls as [`fanlane`] tasks, with no I/O of its own.
+//!
+//! A model is anything that implements [`Complete`]: a client from `fanlane-providers`, or your
+//! own function through [`from_fn`]. [`llm_task`] asks it for a typed value, and when the reply
+//! will not do, tells it why and asks again.
+//!
+//! ```
+//! use fanlane::Runner;
+//! use fanlane_llm::{ModelError, from_fn, llm_task};
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Review {
+//!     stars: u8,
+//! }
+//!
+//! let model = from_fn(|prompt: String| async move {
+//!     let corrected = prompt.contains("at most 5");
+//!     Ok::<_, ModelError>(if corrected { "Sorry! {stars: 5}" } else { r#"{"stars": 11}"# })
+//! });
+//! let review = llm_task::<Review>("review", &model, "Rate this library, as JSON.")
+//!     .validate(|review| if review.stars <= 5 { Ok(()) } else { Err("`stars` is at most 5") });
+//!
+//! # futures_lite::future::block_on(async {
+//! let settled = Runner::untimed().run(review).await;
+//! assert_eq!((settled.attempts(), settled.result().unwrap().stars), (2, 5));
+//! # });
+//! ```
 #![no_std]
 
 extern crate alloc;
 
+mod brief;
+mod completion;
+mod error;
 mod extract;
+mod model;
+mod prices;
+mod request;
+mod schema;
+mod task;
 
+pub use brief::Brief;
+pub use completion::{Completion, StopReason};
+pub use error::{ErrorKind, ModelError};
 pub use extract::{ExtractError, extract};
+#[cfg(target_has_atomic = "ptr")]
+pub use model::BoxModel;
+pub use model::{Complete, Described, FromFn, LocalBoxModel, ModelInfo, from_fn};
+pub use prices::Prices;
+pub use request::{Message, Request, Role};
+pub use schema::{Dialect, Schema};
+#[cfg(feature = "schemars")]
+pub use task::structured_task;
+pub use task::{llm_task, text_task};

@@ -46,6 +46,15 @@ pub enum ExtractError {
     TooDeep,
 }
 
+impl ExtractError {
+    pub(crate) fn wrong_shape(path: &str, message: &str) -> Self {
+        Self::WrongShape {
+            path: abridge(path, PATH_CHARS),
+            message: abridge(message, MESSAGE_CHARS),
+        }
+    }
+}
+
 impl fmt::Display for ExtractError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -1,0 +1,97 @@
+//! A model made from a function.
+
+use alloc::boxed::Box;
+use core::task::{Context, Poll};
+use core::{error::Error, fmt, pin::Pin};
+
+use crate::{Complete, Completion, ModelError, Request};
+
+/// A model that calls `complete`, for any SDK.
+///
+/// The function takes the prompt as a `String`, or the whole [`Request`]. It returns the reply's
+/// text, or a whole [`Completion`] with usage and a stop reason. A [`ModelError`] keeps its
+/// verdict; any other error is retried, and [`ModelError::downcast_ref`] gives it back.
+///
+/// A function that takes a `String` is not told the output cap. Budgets hold only if its own cap
+/// is no higher than the request's.
+///
+/// ```
+/// use fanlane::Usage;
+/// use fanlane_llm::{Completion, ErrorKind, ModelError, Request, from_fn};
+///
+/// let plain = from_fn(|prompt: String| async move { Ok::<_, std::io::Error>(prompt.to_uppercase()) });
+/// let full = from_fn(|request: Request| async move {
+///     match request.output_cap() {
+///         ..=8_192 => Ok(Completion::new("Hello").used(Usage::model_call(9, 1))),
+///         _ => Err(ModelError::new(ErrorKind::BadRequest, "the cap is too high")),
+///     }
+/// });
+/// ```
+pub fn from_fn<F, P, Fut, R, E>(complete: F) -> FromFn<F, Fut>
+where
+    F: Fn(P) -> Fut,
+    P: From<Request>,
+    Fut: Future<Output = Result<R, E>>,
+    R: Into<Completion>,
+    E: Into<Box<dyn Error + Send + Sync>>,
+{
+    FromFn {
+        complete,
+        start: |complete, request| complete(request.into()),
+        poll: |future, cx| future.poll(cx).map_ok(Into::into).map_err(ModelError::other),
+    }
+}
+
+type PollFn<Fut> = fn(Pin<&mut Fut>, &mut Context<'_>) -> Poll<Result<Completion, ModelError>>;
+
+/// The model of [`from_fn`].
+// The function pointers stand in for bounds on `F` and `Fut`, which the compiler fails to prove
+// when it checks that a caller's future is `Send`.
+pub struct FromFn<F, Fut> {
+    complete: F,
+    start: fn(&F, Request) -> Fut,
+    poll: PollFn<Fut>,
+}
+
+impl<F, Fut> Complete for FromFn<F, Fut> {
+    type Future = FnCall<Fut>;
+
+    fn complete(&self, request: Request) -> FnCall<Fut> {
+        FnCall { future: (self.start)(&self.complete, request), poll: self.poll }
+    }
+}
+
+impl<F: Clone, Fut> Clone for FromFn<F, Fut> {
+    fn clone(&self) -> Self {
+        Self { complete: self.complete.clone(), ..*self }
+    }
+}
+
+impl<F, Fut> fmt::Debug for FromFn<F, Fut> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FromFn").finish_non_exhaustive()
+    }
+}
+
+pin_project_lite::pin_project! {
+    pub struct FnCall<Fut> {
+        #[pin]
+        future: Fut,
+        poll: PollFn<Fut>,
+    }
+}
+
+impl<Fut> Future for FnCall<Fut> {
+    type Output = Result<Completion, ModelError>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let this = self.project();
+        (this.poll)(this.future, cx)
+    }
+}
+
+impl<Fut> fmt::Debug for FnCall<Fut> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FnCall").finish_non_exhaustive()
+    }
+}
