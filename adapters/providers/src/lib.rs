@@ -1,0 +1,34 @@
+//! [`Anthropic`] and [`OpenAi`]-compatible models for [`fanlane_llm`].
+//!
+//! ```no_run
+//! use fanlane_llm::text_task;
+//! use fanlane_providers::Anthropic;
+//!
+//! # async fn run() -> Result<(), Box<dyn std::error::Error>> {
+//! let model = Anthropic::from_env("claude-opus-4-8")?;
+//! let poem = fanlane_tokio::runner().run(text_task("poem", &model, "Write a haiku.")).await;
+//! println!("{}", poem.into_result()?);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! One call is one HTTP request, and each error has the [`Verdict`](fanlane::Verdict) that tells
+//! the runner what to do about it.
+//!
+//! The clients run on any executor, and on `fetch` in a browser. Outside tokio, reqwest's
+//! connections run on one background thread, which starts at the first call. Inside tokio they
+//! use the current runtime, which needs its I/O and time drivers.
+
+mod classify;
+mod client;
+mod exchange;
+mod headers;
+mod platform;
+mod protocol;
+mod reach;
+mod redact;
+
+pub use client::Client;
+pub use platform::{Call, http_client_builder};
+pub use protocol::{Anthropic, ChatCompletions, Messages, OpenAi};
+pub use reqwest;
