@@ -21,6 +21,8 @@ pub(super) struct Results<T> {
 }
 
 impl<T> Results<T> {
+    /// Then `rest` becomes the result where it lies, and `ordered` would only add a copy.
+    const OPTION_IS_FREE: bool = size_of::<Option<T>>() == size_of::<T>();
     #[inline]
     pub(super) fn new() -> Self {
         Self { ordered: Vec::new(), rest: Vec::new(), expected: 0 }
@@ -30,7 +32,11 @@ impl<T> Results<T> {
     pub(super) fn expect(&mut self, count: usize) {
         self.expected = count.min(MOST_RESERVED_BYTES / size_of::<Option<T>>().max(1));
         // Without the memory, the results may still turn out to fit.
-        _ = self.ordered.try_reserve_exact(self.expected);
+        _ = if Self::OPTION_IS_FREE {
+            self.rest.try_reserve_exact(self.expected)
+        } else {
+            self.ordered.try_reserve_exact(self.expected)
+        };
     }
 
     #[inline(always)]
@@ -38,8 +44,10 @@ impl<T> Results<T> {
         let offset = index - self.ordered.len();
         if let Some(slot) = self.rest.get_mut(offset) {
             *slot = Some(result);
-        } else if offset == 0 {
+        } else if offset == 0 && !Self::OPTION_IS_FREE {
             self.ordered.push(result);
+        } else if offset == self.rest.len() && offset < self.rest.capacity() {
+            self.rest.push(Some(result));
         } else {
             self.make_room(offset);
             self.rest[offset] = Some(result);
@@ -59,7 +67,12 @@ impl<T> Results<T> {
     #[inline]
     pub(super) fn take(&mut self) -> Vec<T> {
         let mut results = core::mem::take(&mut self.ordered);
-        results.extend(core::mem::take(&mut self.rest).into_iter().map_while(|slot| slot));
+        let rest = core::mem::take(&mut self.rest).into_iter().map_while(|slot| slot);
+        if Self::OPTION_IS_FREE {
+            results = rest.collect();
+        } else {
+            results.extend(rest);
+        }
         if results.len() < self.expected {
             results.shrink_to_fit();
         }

@@ -29,7 +29,8 @@ pub trait Schedule {
 
     /// How many jobs may be in the lanes now.
     fn limit(&self) -> usize;
-    /// How many jobs are likely to be in the lanes at most. It only sizes allocations.
+    /// How many lanes are likely to be needed, with one in which to find that the input has
+    /// ended. It only sizes allocations.
     fn likely_lanes(&self) -> usize;
     /// Says that every result is wanted in one `Vec`, and returns how many are expected.
     fn will_collect(&mut self) -> usize;
@@ -170,42 +171,38 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
         let mut progressed = true;
         loop {
             let mut input_empty = *input_done;
-            while pull
-                && lanes.busy() < schedule.limit()
-                && sink.has_room(schedule.limit() - lanes.busy())
-            {
+            'fill: while pull && has_room(schedule, sink, lanes.busy()) {
                 if *budget <= 0 {
                     *wakes_first = lanes.busy() > 0;
                     return Turn::Yield;
                 }
-                let job = match schedule.next(cx) {
-                    Next::Item(job) => job,
-                    Next::Empty => {
-                        input_empty = true;
-                        break;
-                    }
-                    Next::Pending => {
-                        pull = false;
-                        break;
-                    }
-                    Next::Done => {
-                        (pull, input_empty, *input_done) = (false, true, true);
-                        break;
-                    }
-                };
                 if lanes.is_full() {
                     lanes.grow(schedule.likely_lanes(), cx.waker());
                 }
-                let index = *started;
-                *started += 1;
-                progressed = true;
-                match lanes.start(index, job, |job, place, cx| schedule.poll_job(job, place, cx)) {
-                    Poll::Pending => *budget -= PENDING_COST,
-                    Poll::Ready(output) => {
-                        *budget -= 1;
-                        if deliver(schedule, sink, index, output).is_break() {
-                            return Turn::Broken;
+                let (busy, mut lane) = (lanes.busy(), lanes.vacant());
+                loop {
+                    let index = *started;
+                    let polled = match lane.start(index, schedule, cx) {
+                        Next::Item(polled) => polled,
+                        none => {
+                            *input_done = matches!(none, Next::Done);
+                            input_empty = !matches!(none, Next::Pending);
+                            // A job or the consumer may refill an empty input in this very turn.
+                            pull = matches!(none, Next::Empty);
+                            break 'fill;
                         }
+                    };
+                    (*started, progressed) = (index + 1, true);
+                    let Poll::Ready(output) = polled else {
+                        *budget -= PENDING_COST;
+                        break;
+                    };
+                    *budget -= 1;
+                    if deliver(schedule, sink, index, output).is_break() {
+                        return Turn::Broken;
+                    }
+                    if *budget <= 0 || !has_room(schedule, sink, busy) {
+                        break;
                     }
                 }
             }
@@ -223,7 +220,7 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
                 }
                 return Turn::Waiting;
             };
-            match lanes.resume(lane, |job, place, cx| schedule.poll_job(job, place, cx)) {
+            match lanes.resume(lane, schedule) {
                 Poll::Pending => *budget -= PENDING_COST,
                 Poll::Ready((index, output)) => {
                     *budget -= 1;
@@ -235,6 +232,11 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
             }
         }
     }
+}
+
+#[inline(always)]
+fn has_room<S: Schedule>(schedule: &S, sink: &impl Sink<S::Output>, busy: usize) -> bool {
+    busy < schedule.limit() && sink.has_room(schedule.limit() - busy)
 }
 
 #[inline(always)]

@@ -47,7 +47,10 @@ impl<I: Iterator> Feed for FromIter<I> {
 
     #[inline(always)]
     fn next(&mut self, _cx: &mut Context<'_>) -> Next<I::Item> {
-        self.0.next().map_or(Next::Done, Next::Item)
+        match self.0.next() {
+            Some(item) => Next::Item(item),
+            None => Next::Done,
+        }
     }
 
     #[inline]

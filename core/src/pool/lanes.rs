@@ -5,7 +5,8 @@ use alloc::{boxed::Box, vec::Vec};
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
-use super::wake::{BLOCK, Wakes};
+use super::wake::{BLOCK, LentWaker, Wakes};
+use super::{Next, Schedule};
 
 /// The first block stays within this many bytes, so that a few large jobs take little memory.
 const FIRST_BLOCK_BYTES: usize = 4096;
@@ -98,42 +99,23 @@ impl<J> Lanes<J> {
         self.vacant = base;
     }
 
-    /// Puts `job` in a vacant lane and polls it at once. The lanes must not be full.
+    /// The lane that the next job starts in. The lanes must not be full.
     #[inline(always)]
-    pub(super) fn start<T>(
-        &mut self,
-        index: usize,
-        job: J,
-        poll: impl FnOnce(Pin<&mut J>, Place, &mut Context<'_>) -> Poll<T>,
-    ) -> Poll<T> {
-        let lane = self.vacant;
-        let (Some(mut slot), Some(wakes)) =
-            (slot(&mut self.first, &mut self.later, lane), &self.wakes)
-        else {
+    pub(super) fn vacant(&mut self) -> Vacancy<'_, J> {
+        let Self { first, later, wakes, vacant, busy, .. } = self;
+        let (Some(slot), Some(wakes)) = (slot(first, later, *vacant), wakes) else {
             unreachable!("no lane is vacant")
         };
-        let Slot::Vacant { next } = *slot else { panic!("a batch was polled after it panicked") };
-        slot.set(Slot::Busy { index, job });
-        let SlotRef::Busy { job, .. } = slot.as_mut().project() else { unreachable!() };
-        let place = Place { index, lane };
-        let polled =
-            wakes.with_waker(lane, |waker| poll(job, place, &mut Context::from_waker(waker)));
-        if polled.is_ready() {
-            slot.set(Slot::Vacant { next });
-        } else {
-            self.vacant = next;
-            self.busy += 1;
-        }
-        polled
+        Vacancy { slot, waker: wakes.waker(*vacant), lane: *vacant, vacant, busy }
     }
 
     /// Polls the job in `lane`, if there is one: a wake may be older than its job's end.
     #[inline(always)]
-    pub(super) fn resume<T>(
+    pub(super) fn resume<S: Schedule<Job = J>>(
         &mut self,
         lane: usize,
-        poll: impl FnOnce(Pin<&mut J>, Place, &mut Context<'_>) -> Poll<T>,
-    ) -> Poll<(usize, T)> {
+        schedule: &mut S,
+    ) -> Poll<(usize, S::Output)> {
         let (Some(mut slot), Some(wakes)) =
             (slot(&mut self.first, &mut self.later, lane), &self.wakes)
         else {
@@ -143,14 +125,63 @@ impl<J> Lanes<J> {
             return Poll::Pending;
         };
         let place = Place { index, lane };
-        let polled =
-            wakes.with_waker(lane, |waker| poll(job, place, &mut Context::from_waker(waker)));
-        polled.map(|output| {
-            let next = core::mem::replace(&mut self.vacant, lane);
-            self.busy -= 1;
-            slot.set(Slot::Vacant { next });
-            (index, output)
-        })
+        let polled = schedule.poll_job(job, place, &mut Context::from_waker(&wakes.waker(lane)));
+        let Poll::Ready(output) = polled else { return Poll::Pending };
+        let next = core::mem::replace(&mut self.vacant, lane);
+        self.busy -= 1;
+        slot.set(Slot::Vacant { next });
+        Poll::Ready((index, output))
+    }
+}
+
+/// The first vacant lane. It stays that while its jobs are ready at their first poll.
+pub(super) struct Vacancy<'a, J> {
+    slot: Pin<&'a mut Slot<J>>,
+    waker: LentWaker<'a>,
+    lane: usize,
+    vacant: &'a mut usize,
+    busy: &'a mut usize,
+}
+
+impl<J> Vacancy<'_, J> {
+    /// Takes the schedule's next job and polls it at once. After `Pending` the lane is taken.
+    #[inline(always)]
+    pub(super) fn start<S: Schedule<Job = J>>(
+        &mut self,
+        index: usize,
+        schedule: &mut S,
+        cx: &mut Context<'_>,
+    ) -> Next<Poll<S::Output>> {
+        let Slot::Vacant { next } = *self.slot else {
+            panic!("a batch was polled after it panicked")
+        };
+        // Written with no drop, so that nothing can unwind between making the job and storing
+        // it. The compiler then builds it in place.
+        let placed = schedule.next(cx).map(|job| {
+            // SAFETY: the slot is vacant, so nothing pinned is overwritten or left undropped.
+            unsafe {
+                core::ptr::write(self.slot.as_mut().get_unchecked_mut(), Slot::Busy { index, job })
+            }
+        });
+        match placed {
+            Next::Item(()) => {}
+            Next::Pending => return Next::Pending,
+            Next::Empty => return Next::Empty,
+            Next::Done => return Next::Done,
+        }
+        let SlotRef::Busy { job, .. } = self.slot.as_mut().project() else { unreachable!() };
+        let polled = schedule.poll_job(
+            job,
+            Place { index, lane: self.lane },
+            &mut Context::from_waker(&self.waker),
+        );
+        if polled.is_ready() {
+            self.slot.set(Slot::Vacant { next });
+        } else {
+            *self.vacant = next;
+            *self.busy += 1;
+        }
+        Next::Item(polled)
     }
 }
 

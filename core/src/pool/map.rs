@@ -112,7 +112,7 @@ impl<I: Feed, F> Map<I, F> {
             check_limit(limit);
         }
         // One lane even for an input that says it is empty, in case it is wrong.
-        Self { items, job, limit: limit.max(1), likely_lanes: limit.min(most) }
+        Self { items, job, limit: limit.max(1), likely_lanes: limit.min(most.saturating_add(1)) }
     }
 }
 

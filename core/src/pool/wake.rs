@@ -10,7 +10,9 @@
 #![allow(unsafe_code)]
 
 use alloc::{boxed::Box, vec::Vec};
+use core::marker::PhantomData;
 use core::mem::{ManuallyDrop, offset_of};
+use core::ops::Deref;
 use core::ptr::{self, NonNull};
 use core::task::{RawWaker, RawWakerVTable, Waker};
 
@@ -160,18 +162,29 @@ impl Wakes {
         Some(lane)
     }
 
-    /// Lends `lane`'s waker to `use_waker`, without touching the count.
+    /// Lends `lane`'s waker, without touching the count.
     #[inline]
-    pub(super) fn with_waker<R>(&self, lane: usize, use_waker: impl FnOnce(&Waker) -> R) -> R {
+    pub(super) fn waker(&self, lane: usize) -> LentWaker<'_> {
         let word = match (lane / BLOCK).checked_sub(1) {
             None => self.bell.as_ptr().wrapping_byte_add(offset_of!(Bell, first)).cast(),
             Some(later) => self.later_words[later].as_ptr(),
         };
         let data = word.wrapping_byte_add(offset_of!(Word, offsets) + lane % BLOCK);
         // SAFETY: `data` points into `offsets` with the whole word's provenance, as `VTABLE`
-        // expects. The waker borrows our count: it is never dropped and cannot leave this call.
-        let waker = ManuallyDrop::new(unsafe { Waker::new(data.cast(), &VTABLE) });
-        use_waker(&waker)
+        // expects. The waker borrows our count: it is never dropped, and its type borrows `self`.
+        LentWaker(ManuallyDrop::new(unsafe { Waker::new(data.cast(), &VTABLE) }), PhantomData)
+    }
+}
+
+/// A lane's waker that owns no count, and so cannot outlive the pool's.
+pub(super) struct LentWaker<'a>(ManuallyDrop<Waker>, PhantomData<&'a Wakes>);
+
+impl Deref for LentWaker<'_> {
+    type Target = Waker;
+
+    #[inline]
+    fn deref(&self) -> &Waker {
+        &self.0
     }
 }
 
@@ -204,7 +217,7 @@ static VTABLE: RawWakerVTable = RawWakerVTable::new(clone, wake, wake_by_ref, dr
 /// Finds a waker's word and its bit there.
 ///
 /// # Safety
-/// Here and in the vtable's functions, `data` is that of a live waker made by `with_waker` or
+/// Here and in the vtable's functions, `data` is that of a live waker made by `Wakes::waker` or
 /// `clone`.
 #[inline]
 unsafe fn locate(data: *const ()) -> (*mut Word, usize) {

@@ -28,7 +28,7 @@ struct Waiting {
 }
 
 /// The gate at `position` among the task's, then the runner's, then its pacers.
-#[inline]
+#[inline(always)]
 fn gate_at<'a>(spec: &'a Spec, policy: &'a Policy, position: usize) -> &'a GateHandle {
     let (own, more) = (spec.gate.as_slice(), spec.more_gates());
     let mut position = position;
@@ -42,7 +42,7 @@ fn gate_at<'a>(spec: &'a Spec, policy: &'a Policy, position: usize) -> &'a GateH
 }
 
 /// The position of the first gate from `from` on that applies to the task.
-#[inline]
+#[inline(always)]
 fn next_gate(spec: &Spec, policy: &Policy, route: usize, from: usize) -> Option<usize> {
     let own = || spec.gate.iter().chain(spec.more_gates());
     let own_count = usize::from(spec.gate.is_some()) + spec.more_gates().len();
@@ -59,7 +59,7 @@ fn next_gate(spec: &Spec, policy: &Policy, route: usize, from: usize) -> Option<
 
 impl Ledger {
     /// Gets a pass from every gate. While it waits at one, it holds no other's.
-    #[inline]
+    #[inline(always)]
     pub(super) fn poll_admission(
         &mut self,
         is_hedge: bool,
@@ -98,7 +98,7 @@ impl Ledger {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn ask<R>(
         &mut self,
         is_hedge: bool,
@@ -107,7 +107,7 @@ impl Ledger {
         ask: impl FnOnce(&GateHandle, &mut Request<'_>) -> R,
     ) -> R {
         let has_waited = self.parts(is_hedge).1.admission.has_waited;
-        let policy = &**self.owed_to.get_or_insert_with(|| lane.run.policy.clone());
+        let policy = &**self.owed_to.get_or_insert_with(|| lane.run.share_policy());
         let gate = gate_at(&self.spec, policy, position);
         let mut request = Request {
             host: lane,
@@ -183,7 +183,7 @@ impl Ledger {
     }
 
     /// Gives every pass back.
-    #[inline]
+    #[inline(always)]
     pub(super) fn leave_gates(
         &mut self,
         is_hedge: bool,

@@ -11,7 +11,7 @@ use super::{Lane, Settled, Step};
 use crate::cancel::Force;
 use crate::clock::{NEVER, Nanos};
 use crate::gate::Ending;
-use crate::work::{Attempted, Feedback, Signal, Work};
+use crate::work::{Attempted, Feedback, Notes, Signal, Work};
 use crate::{Failure, FailureKind, Task, Verdict};
 
 pin_project_lite::pin_project! {
@@ -42,7 +42,7 @@ enum Phase {
 }
 
 impl<W: Work<Error = E>, E> Attempts<W, E> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(Task { spec, work }: Task<W>) -> Self {
         Self {
             work,
@@ -54,7 +54,7 @@ impl<W: Work<Error = E>, E> Attempts<W, E> {
     }
 
     /// Drives the task. It must not be polled again after `Ready`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn poll(
         self: Pin<&mut Self>,
         lane: &mut Lane<'_>,
@@ -138,8 +138,8 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         let mut call = self.ledger.call(false, lane);
         let found = catching(|| self.work.as_mut().poll_shared(&mut call, cx))
             .unwrap_or_else(|panic| Poll::Ready(Some(Err(panic))));
-        // The task that made the call has been charged for it.
-        let notes = self.ledger.main.notes.take();
+        // Only who answered counts: the task that made the call has been charged for it.
+        let served_by = self.ledger.main.notes.take().and_then(|notes| notes.served_by);
         lane.run.is_fresh = false;
         if found.is_pending() {
             lane.run.seats.make_way(lane.place.lane);
@@ -147,12 +147,8 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         match ready!(found) {
             Some(Ok(value)) => {
                 lane.now();
-                self.ledger.record.cache_hit = true;
-                self.ledger.record.add_notes(notes.filter(|notes| notes.served_by.is_some()).map(
-                    |mut notes| {
-                        notes.usage = None;
-                        notes
-                    },
+                self.ledger.record.add_notes(Some(
+                    Notes { served_by, cache_hit: true, ..Notes::default() }.into(),
                 ));
                 self.ledger.emit(&lane.run.policy, || Step::CacheHit);
                 Poll::Ready(Some(Ok(value)))
@@ -169,7 +165,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_gates(
         &mut self,
         lane: &mut Lane<'_>,
@@ -207,7 +203,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_running(
         &mut self,
         lane: &mut Lane<'_>,
@@ -256,7 +252,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
     }
 
     /// Polls one running attempt, under its timeout.
-    #[inline]
+    #[inline(always)]
     fn poll_attempt(
         &mut self,
         is_hedge: bool,
@@ -284,17 +280,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             Ok(Poll::Ready(Err(failure))) => failure,
             Ok(Poll::Pending) => {
                 lane.run.is_fresh = false;
-                if timeout == NEVER {
-                    return Poll::Pending;
-                }
-                // From a new reading, since `started` may be older than a slow input iterator.
-                let times_out = self
-                    .ledger
-                    .parts(is_hedge)
-                    .1
-                    .times_out
-                    .get_or_insert_with(|| lane.now().saturating_add(timeout));
-                if !lane.has_reached(*times_out) {
+                if timeout == NEVER || !self.ledger.has_timed_out(is_hedge, timeout, lane) {
                     return Poll::Pending;
                 }
                 Failure::new(FailureKind::Timeout)
@@ -446,7 +432,7 @@ impl<W, E> core::fmt::Debug for Attempts<W, E> {
 }
 
 /// Runs a task's code. With `std`, its panic becomes a failure.
-#[inline]
+#[inline(always)]
 pub(crate) fn catching<R, E>(code: impl FnOnce() -> R) -> Result<R, Failure<E>> {
     #[cfg(feature = "std")]
     return std::panic::catch_unwind(core::panic::AssertUnwindSafe(code)).map_err(|payload| {

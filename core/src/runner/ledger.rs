@@ -24,9 +24,22 @@ pub(super) struct Slot {
     /// The attempt's number while it runs, and otherwise 0.
     pub(super) number: u32,
     pub(super) started: Nanos,
-    /// Set when the attempt first has to wait.
-    pub(super) times_out: Option<Nanos>,
+    pub(super) expiry: Expiry,
     pub(super) span: Span,
+}
+
+/// When an attempt times out.
+///
+/// `started` is the last time read before the attempt, so a slow input iterator may lie between
+/// the two. The timeout therefore counts from the first time read after the attempt began.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Expiry {
+    /// The attempt has not had to wait yet.
+    #[default]
+    Unset,
+    /// That reading is the lane's stamp, which is looked up only if this time comes.
+    NotBefore(Nanos),
+    At(Nanos),
 }
 
 /// The state of a task that has a hedging policy.
@@ -55,7 +68,7 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    #[inline]
+    #[inline(always)]
     pub(super) fn new(spec: Spec) -> Self {
         Self {
             spec,
@@ -71,12 +84,12 @@ impl Ledger {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(&mut self, holder: usize, lane: &mut Lane<'_>) {
         (self.holder, self.record.index, self.opened) = (holder, lane.place.index, lane.recent());
         self.span = lane.run.span.task(&self.spec, lane.place.index);
         if self.span.is_enabled() || !lane.run.policy.observers.is_empty() {
-            self.owed_to = Some(lane.run.policy.clone());
+            self.owed_to = Some(lane.run.share_policy());
             self.emit(&lane.run.policy, || Step::Queued);
         }
     }
@@ -96,7 +109,7 @@ impl Ledger {
     }
 
     /// The spec beside the main attempt's slot or the hedge's.
-    #[inline]
+    #[inline(always)]
     pub(super) fn parts(&mut self, is_hedge: bool) -> (&Spec, &mut Slot) {
         match &mut self.hedging {
             Some(hedging) if is_hedge => (&self.spec, &mut hedging.slot),
@@ -118,7 +131,7 @@ impl Ledger {
         if self.spec.nested { NEVER } else { self.spec.timeout.unwrap_or(policy.timeout) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn call<'a>(&'a mut self, is_hedge: bool, lane: &'a Lane<'_>) -> Call<'a> {
         let timeout = self.timeout(&lane.run.policy);
         let (spec, slot) = self.parts(is_hedge);
@@ -137,20 +150,47 @@ impl Ledger {
     }
 
     /// Starts an attempt that every gate has admitted.
-    #[inline]
+    #[inline(always)]
     pub(super) fn begin_attempt(&mut self, is_hedge: bool, lane: &mut Lane<'_>) {
-        self.record.attempts = self.record.attempts.saturating_add(1);
+        self.record.attempts += 1;
+        let attempt = self.record.attempts();
         lane.run.meter.running += 1;
-        let attempt = self.record.attempts;
         let span = self.span.attempt(attempt, is_hedge);
         let (_, slot) = self.parts(is_hedge);
         slot.span = span;
-        (slot.number, slot.started, slot.times_out) = (attempt, lane.recent(), None);
+        (slot.number, slot.started, slot.expiry) = (attempt, lane.recent(), Expiry::Unset);
         self.emit(&lane.run.policy, || Step::Started { attempt, is_hedge });
     }
 
+    /// Whether a waiting attempt's time is up. If not, it is polled again by then.
+    #[inline(always)]
+    pub(super) fn has_timed_out(
+        &mut self,
+        is_hedge: bool,
+        timeout: Nanos,
+        lane: &mut Lane<'_>,
+    ) -> bool {
+        // A lane has one stamp, which two attempts cannot share.
+        let is_alone = self.hedging.is_none();
+        let (_, slot) = self.parts(is_hedge);
+        loop {
+            slot.expiry = match slot.expiry {
+                Expiry::Unset if is_alone && lane.run.timers.await_stamp(lane.place.lane) => {
+                    Expiry::NotBefore(slot.started.saturating_add(timeout))
+                }
+                Expiry::Unset => Expiry::At(lane.now().saturating_add(timeout)),
+                Expiry::NotBefore(at) | Expiry::At(at) if !lane.has_reached(at) => return false,
+                Expiry::NotBefore(_) => {
+                    lane.now();
+                    Expiry::At(lane.run.timers.stamp_of(lane.place.lane).saturating_add(timeout))
+                }
+                Expiry::At(_) => return true,
+            };
+        }
+    }
+
     /// Tells the gates and the observers how an attempt ended, and books what it used.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_attempt(
         &mut self,
         is_hedge: bool,
@@ -192,7 +232,7 @@ impl Ledger {
         self.record.add_notes(notes);
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn settle<T, E>(
         &mut self,
         result: Attempted<T, E>,
@@ -200,18 +240,15 @@ impl Ledger {
     ) -> Settled<T, E> {
         let result =
             result.map_err(|failure| failure.of_task(&self.spec.name, self.may_have_happened));
-        self.owed_to = None;
+        if self.owed_to.is_some() {
+            lane.run.spare_policy = self.owed_to.take();
+        }
         self.emit_settled(
             result.as_ref().err().map(|failure| failure.kind()),
             lane.run.latest,
             &lane.run.policy,
         );
-        let record = Record {
-            name: mem::take(&mut self.spec.name),
-            notes: self.record.notes.take(),
-            ..self.record
-        };
-        Settled { record, result }
+        Settled { record: self.record.take(mem::take(&mut self.spec.name)), result }
     }
 
     #[inline]
@@ -219,7 +256,7 @@ impl Ledger {
         self.span.end_task(&self.spec, &self.record, failure);
         self.emit(policy, || Step::Settled {
             failure,
-            attempts: self.record.attempts,
+            attempts: self.record.attempts(),
             latency: Duration::from_nanos(now.saturating_sub(self.opened)),
             usage: self.record.usage(),
         });

@@ -131,7 +131,6 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
     }
 
     fn likely_lanes(&self) -> usize {
-        // The job that needs the lane has left the plan already.
         let most =
             self.plan.size_hint().1.and_then(|rest| rest.checked_add(self.state.lanes_used + 1));
         self.state.seats.reach().min(most.unwrap_or(usize::MAX))
@@ -142,7 +141,7 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         self.plan.size_hint().0
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<P::Job> {
         self.state.check_tokens();
         if self.state.halt.is_some() && !self.settles_rest {
@@ -162,7 +161,7 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         next
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_job(
         &mut self,
         job: Pin<&mut P::Job>,
@@ -216,6 +215,9 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
             && self.state.halt.is_some()
         {
             cx.waker().wake_by_ref();
+        }
+        if self.state.timers.awaits_stamp() {
+            self.state.now(&self.clock);
         }
         let deadline = if self.state.force() == Some(Force::Abort) {
             NEVER

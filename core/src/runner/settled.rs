@@ -25,19 +25,33 @@ pub struct Settled<T, E> {
     pub(crate) result: Result<T, Failure<E>>,
 }
 
-/// All of an outcome but its result.
+/// All of an outcome but its result. Its fields are whole words, since a copy of smaller ones
+/// that were just written stalls the processor.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Record {
     pub(crate) name: Name,
     pub(crate) index: usize,
-    pub(crate) attempts: u32,
-    pub(crate) cache_hit: bool,
+    pub(crate) attempts: u64,
     pub(crate) ran: Nanos,
     pub(crate) queued: Nanos,
     pub(crate) notes: Option<Box<Notes>>,
 }
 
 impl Record {
+    #[inline(always)]
+    pub(crate) fn take(&mut self, name: Name) -> Self {
+        let Self { index, attempts, ran, queued, .. } = *self;
+        Self { name, index, attempts, ran, queued, notes: self.notes.take() }
+    }
+
+    #[inline]
+    pub(crate) fn attempts(&self) -> u32 {
+        self.attempts.try_into().unwrap_or(u32::MAX)
+    }
+
+    pub(crate) fn is_cache_hit(&self) -> bool {
+        self.notes.as_ref().is_some_and(|notes| notes.cache_hit)
+    }
     #[inline]
     pub(crate) fn usage(&self) -> &Usage {
         self.notes.as_ref().and_then(|notes| notes.usage.as_ref()).unwrap_or(&Usage::ZERO)
@@ -50,6 +64,7 @@ impl Record {
         if let Some(earlier) = self.notes.take() {
             later.usage = Some(earlier.usage.unwrap_or_default() + later.usage.unwrap_or_default());
             later.served_by = later.served_by.or(earlier.served_by);
+            later.cache_hit |= earlier.cache_hit;
         }
         self.notes = Some(later);
     }
@@ -89,7 +104,7 @@ impl<T, E> Settled<T, E> {
 
     /// How many attempts started, throttled ones and hedges included.
     pub fn attempts(&self) -> u32 {
-        self.record.attempts
+        self.record.attempts()
     }
 
     /// How long its attempts ran in all. Zero on an untimed runner.
@@ -112,9 +127,10 @@ impl<T, E> Settled<T, E> {
         self.record.notes.as_ref()?.served_by.as_deref()
     }
 
-    /// Whether the value came from a cache or from an identical task's call.
+    /// Whether the value came from a cache or from an identical task's call. In a pipeline,
+    /// whether any stage's did.
     pub fn is_cache_hit(&self) -> bool {
-        self.record.cache_hit
+        self.record.is_cache_hit()
     }
 }
 

@@ -75,6 +75,8 @@ pub(crate) struct RunState {
     /// Whether the input has ended, or has been pending in this turn.
     pub(super) input: Option<Dry>,
     pub(super) span: Span,
+    /// A settled task's handle on the policy, which saves the next one two atomic operations.
+    pub(super) spare_policy: Option<Arc<Policy>>,
     watches: Vec<Watch>,
     random: Option<fastrand::Rng>,
 }
@@ -96,6 +98,7 @@ impl RunState {
             begun: false,
             input: None,
             span: Span::default(),
+            spare_policy: None,
             watches: Vec::new(),
             random: None,
             policy,
@@ -153,6 +156,11 @@ impl RunState {
         }
     }
 
+    #[inline]
+    pub(super) fn share_policy(&mut self) -> Arc<Policy> {
+        self.spare_policy.take().unwrap_or_else(|| self.policy.clone())
+    }
+
     /// Has the job in `lane` polled soon.
     pub(crate) fn wake(&mut self, lane: usize) {
         self.due.push_back(lane);
@@ -191,6 +199,7 @@ impl RunState {
     pub(super) fn now(&mut self, clock: &dyn Dial) -> Nanos {
         if self.policy.timed {
             self.latest = self.latest.max(clock.read());
+            self.timers.stamp(self.latest);
         }
         self.is_fresh = true;
         self.latest

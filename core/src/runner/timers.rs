@@ -15,6 +15,9 @@ pub(super) struct Timers {
     /// An entry is live if it matches `armed`.
     heap: BinaryHeap<Reverse<(Nanos, usize)>>,
     armed: Vec<Nanos>,
+    /// For each lane, the first time read after it asked for a stamp.
+    stamps: Vec<Nanos>,
+    unstamped: Option<usize>,
 }
 
 impl Timers {
@@ -36,6 +39,32 @@ impl Timers {
             self.heap.clear();
             self.heap.extend(live.map(|(&at, lane)| Reverse((at, lane))));
         }
+    }
+
+    /// Has the run's next reading of the clock kept for `lane`, which saves a reading of its
+    /// own. One lane can wait for that at a time.
+    #[inline]
+    pub(super) fn await_stamp(&mut self, lane: usize) -> bool {
+        if self.stamps.len() <= lane {
+            self.stamps.resize(lane + 16, 0);
+        }
+        *self.unstamped.get_or_insert(lane) == lane
+    }
+
+    #[inline]
+    pub(super) fn awaits_stamp(&self) -> bool {
+        self.unstamped.is_some()
+    }
+
+    #[inline]
+    pub(super) fn stamp(&mut self, now: Nanos) {
+        if let Some(lane) = self.unstamped.take() {
+            self.stamps[lane] = now;
+        }
+    }
+
+    pub(super) fn stamp_of(&self, lane: usize) -> Nanos {
+        self.stamps[lane]
     }
 
     #[inline]

@@ -13,7 +13,7 @@ pub(super) use on::Span;
 mod on {
     use core::time::Duration;
 
-    use tracing::field::{Empty, debug, display};
+    use tracing::field;
 
     use crate::FailureKind;
     use crate::gate::Ending;
@@ -48,14 +48,14 @@ mod on {
         pub(crate) fn task(&self, spec: &Spec, index: usize) -> Self {
             Self::new(tracing::info_span!(
                 target: "fanlane", parent: self.id(), "task",
-                task = &*spec.name, kind = spec.kind, index, otel.status_code = Empty,
+                task = &*spec.name, kind = spec.kind, index, otel.status_code = field::Empty,
             ))
         }
 
         #[inline]
         pub(crate) fn attempt(&self, attempt: u32, hedge: bool) -> Self {
             Self::new(
-                tracing::info_span!(target: "fanlane", parent: self.id(), "attempt", attempt, hedge, ending = Empty),
+                tracing::info_span!(target: "fanlane", parent: self.id(), "attempt", attempt, hedge, ending = field::Empty),
             )
         }
 
@@ -67,7 +67,7 @@ mod on {
         #[inline]
         pub(crate) fn end_attempt(&mut self, ending: Ending) {
             if let Some(span) = self.0.take() {
-                span.record("ending", debug(ending));
+                span.record("ending", field::debug(ending));
             }
         }
 
@@ -88,9 +88,9 @@ mod on {
                 kind = spec.kind,
                 index = record.index,
                 ok = failure.is_none(),
-                failure = failure.map(display),
+                failure = failure.map(field::display),
                 attempts = record.attempts,
-                cache_hit = record.cache_hit,
+                cache_hit = record.is_cache_hit(),
                 run_secs = Duration::from_nanos(record.ran).as_secs_f64(),
                 queue_secs = Duration::from_nanos(record.queued).as_secs_f64(),
                 input_tokens = record.usage().input_tokens,

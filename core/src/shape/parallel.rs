@@ -93,12 +93,12 @@ impl<I: Input<Item = Task<W>>, W: Work> Plan for Tasks<I> {
         self.0.size_hint()
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<Self::Job> {
         self.0.next(cx).map(Attempts::new)
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_job(
         &mut self,
         job: Pin<&mut Self::Job>,

@@ -265,7 +265,7 @@ impl<I: Input<Item = Item>, Item, S: Stages<Item, Exit: Join<S::Value>>> Plan fo
         self.items.size_hint()
     }
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<Self::Job> {
         self.items.next(cx).map(|item| Journey {
             trail: Trail::new(self.keep.map(|clone| clone(&item))),
@@ -273,7 +273,7 @@ impl<I: Input<Item = Item>, Item, S: Stages<Item, Exit: Join<S::Value>>> Plan fo
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll_job(
         &mut self,
         journey: Pin<&mut Self::Job>,

@@ -89,12 +89,12 @@ impl<Item> Trail<Item> {
     }
 
     /// Books a stage's outcome.
-    #[inline]
+    #[inline(always)]
     fn add<T, X, E>(&mut self, Settled { record: stage, result }: Settled<T, E>) -> Flow<T, X, E> {
         let record = &mut self.record;
         record.name = stage.name;
-        record.cache_hit = stage.cache_hit;
-        record.attempts = record.attempts.saturating_add(stage.attempts);
+
+        record.attempts += stage.attempts;
         record.ran = record.ran.saturating_add(stage.ran);
         record.queued = record.queued.saturating_add(stage.queued);
         record.add_notes(stage.notes);
@@ -107,10 +107,9 @@ impl<Item> Trail<Item> {
         result: Attempted<T, E>,
         lane: &Lane<'_>,
     ) -> Settled<T, E> {
-        Settled {
-            record: Record { index: lane.place.index, ..mem::take(&mut self.record) },
-            result,
-        }
+        self.record.index = lane.place.index;
+        let name = mem::take(&mut self.record.name);
+        Settled { record: self.record.take(name), result }
     }
 }
 
@@ -134,7 +133,7 @@ impl<Item, E> Stages<Item> for Source<E> {
         SourceJob(Some(item))
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll(
         &mut self,
         job: Pin<&mut Self::Job>,
@@ -181,7 +180,7 @@ where
         StageJob::Before { job: S::begin(item) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll(
         &mut self,
         mut job: Pin<&mut Self::Job>,
@@ -226,7 +225,7 @@ where
         StageJob::Before { job: S::begin(item) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll(
         &mut self,
         mut job: Pin<&mut Self::Job>,
@@ -272,7 +271,7 @@ where
         S::begin(item)
     }
 
-    #[inline]
+    #[inline(always)]
     fn poll(
         &mut self,
         job: Pin<&mut S::Job>,

@@ -8,7 +8,7 @@ use crate::gate::GateHandle;
 use crate::{FailureKind, Name, Usage};
 
 /// What is unset here comes from the runner.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Spec {
     pub(crate) name: Name,
     pub(crate) kind: &'static str,
@@ -49,7 +49,17 @@ pub(crate) struct Route {
 impl Spec {
     #[inline]
     pub(crate) fn new(name: Name) -> Self {
-        Self { name, ..Self::default() }
+        Self {
+            name,
+            kind: "",
+            retries: None,
+            timeout: None,
+            gate: None,
+            once: false,
+            nested: false,
+            shared: false,
+            rare: None,
+        }
     }
 
     pub(crate) fn rare_mut(&mut self) -> &mut Rare {

@@ -122,6 +122,7 @@ pub(crate) struct Notes {
     pub(crate) quota: Option<Quota>,
     pub(crate) served_by: Option<Name>,
     pub(crate) server_error: bool,
+    pub(crate) cache_hit: bool,
     pub(crate) rejected: bool,
 }
 
