@@ -53,6 +53,10 @@ impl<W: Work<Error = E>, E> Attempts<W, E> {
         }
     }
 
+    pub(crate) fn work(&self) -> &W {
+        &self.work
+    }
+
     /// Drives the task. It must not be polled again after `Ready`.
     #[inline(always)]
     pub(crate) fn poll(

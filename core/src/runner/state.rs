@@ -161,6 +161,11 @@ impl RunState {
         self.spare_policy.take().unwrap_or_else(|| self.policy.clone())
     }
 
+    /// Says that the caller's code has run, so that the time must be read again.
+    pub(crate) fn time_passed(&mut self) {
+        self.is_fresh = false;
+    }
+
     /// Has the job in `lane` polled soon.
     pub(crate) fn wake(&mut self, lane: usize) {
         self.due.push_back(lane);

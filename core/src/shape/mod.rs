@@ -1,12 +1,19 @@
 //! Shapes: ways to arrange tasks. Each is a [`Plan`](crate::runner::Plan) on the one pool and the
 //! one attempt loop, so every policy holds in all of them.
 
+pub mod graph;
+mod iterate;
 mod nest;
 mod parallel;
 mod pipeline;
+mod race;
 mod single;
 mod stages;
 mod stop_when;
+mod workflow;
 
+pub use iterate::{Iterate, Iterated, StopReason};
 pub use pipeline::Pipeline;
+pub use race::Race;
 pub use single::Single;
+pub use workflow::Workflow;

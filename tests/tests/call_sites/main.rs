@@ -5,6 +5,7 @@ mod cache;
 mod llm;
 mod pool;
 mod runner;
+mod shapes;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 

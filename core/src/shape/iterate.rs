@@ -1,0 +1,385 @@
+//! A loop that code stops.
+
+use alloc::collections::BTreeSet;
+use alloc::string::ToString;
+use alloc::vec::Vec;
+use core::fmt;
+use core::pin::Pin;
+use core::task::{Context, Poll, ready};
+
+use super::Workflow;
+use super::nest::Nested;
+use crate::cancel::Halt;
+use crate::pool::{Fallible, Next};
+use crate::runner::{Attempts, Lane, Open, Plan, Run, catching};
+use crate::{Clock, Failure, FailureKind, Name, Runner, Task, Usage, Work};
+
+/// The rules of a loop that has none yet.
+type NoRules<S> = fn(&S, &mut Findings);
+
+type Looping<C, Z, S, F, R, W, E> =
+    Workflow<Run<C, Z, Steps<S, F, R, E>>, Attempts<W, E>, Iterated<S, E>>;
+
+impl<C: Clock> Runner<C> {
+    /// Improves `state` a step at a time, for at most `max_steps` steps. `step` makes a task
+    /// that gives the next state, and the rules of [`Iterate`] say when to stop sooner.
+    ///
+    /// ```
+    /// use fanlane::{Runner, StopReason, task};
+    /// # futures_lite::future::block_on(async {
+    /// let end = Runner::untimed()
+    ///     .iterate(1_u32, 20, |&n| task("double", move |_| async move { Ok::<_, ()>(2 * n) }))
+    ///     .accept(|&n| n > 100)
+    ///     .await;
+    /// assert_eq!((end.reason, end.state, end.steps), (StopReason::Accepted, 128, 7));
+    /// # });
+    /// ```
+    pub fn iterate<S, F, W>(
+        &self,
+        state: S,
+        max_steps: u32,
+        step: F,
+    ) -> Iterate<C, S, F, NoRules<S>>
+    where
+        F: FnMut(&S) -> Task<W>,
+        W: Work<Output = S>,
+    {
+        Iterate { runner: self.clone(), state, max_steps, step, rules: |_, _| {} }
+    }
+}
+
+/// A loop and its rules. Await it for an [`Iterated`].
+///
+/// The rules look at the first state and at each step's. Where several apply, escalation comes
+/// first, then acceptance, a stall, and the step limit. The runner's budgets, deadline and
+/// cancellation stop the loop too.
+#[must_use = "a loop does nothing unless awaited"]
+pub struct Iterate<C, S, F, R> {
+    runner: Runner<C>,
+    state: S,
+    max_steps: u32,
+    step: F,
+    rules: R,
+}
+
+/// What the rules make of one state.
+#[derive(Debug, Default)]
+pub struct Findings {
+    is_acceptable: Option<bool>,
+    is_stalled: bool,
+    unresolved: Vec<Name>,
+    escalation: Option<Name>,
+}
+
+impl<C, S, F, R: FnMut(&S, &mut Findings)> Iterate<C, S, F, R> {
+    fn rule(
+        self,
+        mut rule: impl FnMut(&S, &mut Findings),
+    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Findings)> {
+        let Self { runner, state, max_steps, step, rules: mut earlier } = self;
+        let rules = move |state: &S, findings: &mut Findings| {
+            earlier(state, findings);
+            rule(state, findings);
+        };
+        Iterate { runner, state, max_steps, step, rules }
+    }
+
+    /// Accepts a state that passes `check`, and every other such check. A loop with none never
+    /// accepts.
+    pub fn accept(
+        self,
+        mut check: impl FnMut(&S) -> bool,
+    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Findings)> {
+        self.rule(move |state, findings| {
+            *findings.is_acceptable.get_or_insert(true) &= check(state)
+        })
+    }
+
+    /// Accepts no state until `is_resolved` holds for it. Until then the outcome lists
+    /// `dependency` as [`unresolved`](Iterated::unresolved).
+    pub fn require(
+        self,
+        dependency: impl Into<Name>,
+        mut is_resolved: impl FnMut(&S) -> bool,
+    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Findings)> {
+        let dependency = dependency.into();
+        self.rule(move |state, findings| {
+            findings.unresolved.extend((!is_resolved(state)).then(|| dependency.clone()));
+        })
+    }
+
+    /// Stops after `steps` steps in a row with no new evidence. Evidence is new if no earlier
+    /// state gave the same, so a loop that goes round in circles stalls too.
+    ///
+    /// # Panics
+    /// If `steps` is 0.
+    #[track_caller]
+    pub fn stall_after<K: Ord>(
+        self,
+        steps: u32,
+        mut evidence: impl FnMut(&S) -> K,
+    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Findings)> {
+        assert!(steps > 0, "a loop cannot stall in fewer steps than 1");
+        let (mut seen, mut barren) = (BTreeSet::new(), 0);
+        self.rule(move |state, findings| {
+            barren = if seen.insert(evidence(state)) { 0 } else { barren + 1 };
+            findings.is_stalled |= barren >= steps;
+        })
+    }
+
+    /// Stops when `question` finds something that the loop may not or cannot decide.
+    pub fn escalate<Q: Into<Name>>(
+        self,
+        mut question: impl FnMut(&S) -> Option<Q>,
+    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Findings)> {
+        self.rule(move |state, findings| {
+            findings.escalation =
+                findings.escalation.take().or_else(|| Some(question(state)?.into()));
+        })
+    }
+
+    /// The whole loop as one task, which settles as [`Iterated::into_result`] does. See
+    /// [`Batch::into_task`](crate::Batch::into_task) for how nested runs behave.
+    #[allow(clippy::type_complexity)]
+    pub fn into_task<W, E>(
+        self,
+        name: impl Into<Name>,
+    ) -> Task<Nested<Looping<C, C::Sleep, S, F, R, W, E>, Iterated<S, E>, S, E>>
+    where
+        C: Clock,
+        F: FnMut(&S) -> Task<W>,
+        W: Work<Output = S, Error = E>,
+    {
+        self.into_future().into_task(name)
+    }
+}
+
+impl<C: Clock, S, F, R, W, E> IntoFuture for Iterate<C, S, F, R>
+where
+    F: FnMut(&S) -> Task<W>,
+    R: FnMut(&S, &mut Findings),
+    W: Work<Output = S, Error = E>,
+{
+    type Output = Iterated<S, E>;
+    type IntoFuture = Looping<C, C::Sleep, S, F, R, W, E>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        let Self { runner, state, max_steps, step, rules } = self;
+        let plan = Steps {
+            state: Some(state),
+            step,
+            rules,
+            max_steps,
+            steps: 0,
+            unresolved: Vec::new(),
+            phase: Phase::New,
+        };
+        Workflow::new(Run::new(&runner, plan), (), |run, ()| {
+            run.plan.conclude(&run.state.halt, run.state.usage)
+        })
+    }
+}
+
+/// How a loop ended.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[must_use = "the state may not have been accepted"]
+pub struct Iterated<S, E> {
+    /// Why it stopped.
+    pub reason: StopReason<E>,
+    /// The last state that a step gave, or the first state if none did.
+    pub state: S,
+    /// How many steps gave a state.
+    pub steps: u32,
+    /// The [required](Iterate::require) dependencies that `state` leaves unresolved.
+    pub unresolved: Vec<Name>,
+    /// What all its attempts used.
+    pub usage: Usage,
+}
+
+impl<S, E> Iterated<S, E> {
+    /// The state, if it was accepted.
+    ///
+    /// # Errors
+    /// The failure that stopped the loop, or else one of the kind
+    /// [`Invalid`](FailureKind::Invalid) that gives the reason.
+    pub fn into_result(self) -> Result<S, Failure<E>> {
+        use StopReason::{Accepted, Budget, Deadline, Failed};
+        match self.reason {
+            Accepted => Ok(self.state),
+            Budget(failure) | Deadline(failure) | Failed(failure) => Err(failure),
+            other => {
+                let mut reason = other.summary().to_string();
+                let question = if let StopReason::Escalated(text) = &other { text } else { "" };
+                reason.extend([": ", question].into_iter().filter(|_| !question.is_empty()));
+                reason.extend(self.unresolved.iter().flat_map(|name| ["; unresolved: ", name]));
+                Err(Failure::new(FailureKind::Invalid).with_reason(reason))
+            }
+        }
+    }
+}
+
+impl<S, E> Fallible for Iterated<S, E> {
+    type Ok = S;
+    type Err = Failure<E>;
+
+    fn into_result(self) -> Result<S, Failure<E>> {
+        self.into_result()
+    }
+}
+
+/// Why a loop stopped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum StopReason<E> {
+    /// The state passed every check, and no dependency was unresolved.
+    Accepted,
+    /// The loop took all the steps that it was allowed.
+    StepLimit,
+    /// Steps stopped giving new evidence.
+    Stalled,
+    /// A rule raised this question.
+    Escalated(Name),
+    /// A budget could not cover the next attempt.
+    Budget(Failure<E>),
+    /// The run's deadline came.
+    Deadline(Failure<E>),
+    /// A step failed after its retries, a rule panicked, or the run was cancelled.
+    Failed(Failure<E>),
+}
+
+impl<E> StopReason<E> {
+    fn of(failure: Failure<E>) -> Self {
+        match failure.kind() {
+            FailureKind::Budget => Self::Budget(failure),
+            FailureKind::Deadline => Self::Deadline(failure),
+            _ => Self::Failed(failure),
+        }
+    }
+
+    fn summary(&self) -> &'static str {
+        match self {
+            Self::Accepted => "accepted",
+            Self::StepLimit => "reached the step limit",
+            Self::Stalled => "found no new evidence",
+            Self::Escalated(_) => "escalated",
+            Self::Budget(_) | Self::Deadline(_) | Self::Failed(_) => "failed",
+        }
+    }
+}
+
+impl<E: fmt::Display> fmt::Display for StopReason<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Budget(failure) | Self::Deadline(failure) | Self::Failed(failure) => {
+                failure.fmt(f)
+            }
+            Self::Escalated(question) => write!(f, "{}: {question}", self.summary()),
+            _ => f.write_str(self.summary()),
+        }
+    }
+}
+
+/// The plan of a loop: one job at a time.
+pub struct Steps<S, F, R, E> {
+    /// Present until the end.
+    state: Option<S>,
+    step: F,
+    rules: R,
+    max_steps: u32,
+    steps: u32,
+    unresolved: Vec<Name>,
+    phase: Phase<E>,
+}
+
+enum Phase<E> {
+    /// The first state has not been judged.
+    New,
+    Between,
+    Stepping,
+    Stopped(StopReason<E>),
+}
+
+impl<S, F, R: FnMut(&S, &mut Findings), E> Steps<S, F, R, E> {
+    fn judge(&mut self) {
+        let mut findings = Findings::default();
+        let judged = catching(|| self.state.iter().for_each(|s| (self.rules)(s, &mut findings)));
+        self.unresolved = findings.unresolved;
+        self.phase = Phase::Stopped(match (judged, findings.escalation) {
+            (Err(panic), _) => StopReason::Failed(panic),
+            (_, Some(question)) => StopReason::Escalated(question),
+            _ if findings.is_acceptable == Some(true) && self.unresolved.is_empty() => {
+                StopReason::Accepted
+            }
+            _ if findings.is_stalled => StopReason::Stalled,
+            _ if self.steps == self.max_steps => StopReason::StepLimit,
+            _ => return self.phase = Phase::Between,
+        });
+    }
+
+    fn conclude(&mut self, halt: &Option<Halt>, usage: Usage) -> Iterated<S, E> {
+        if let Phase::New = self.phase {
+            self.judge();
+        }
+        let reason = match (core::mem::replace(&mut self.phase, Phase::Stepping), halt) {
+            (Phase::Stopped(reason), _) => reason,
+            (_, Some(halt)) => StopReason::of(halt.failure()),
+            (_, None) => unreachable!("a loop goes on until it or its run is stopped"),
+        };
+        let state = self.state.take().expect("a loop ends once");
+        let unresolved = core::mem::take(&mut self.unresolved);
+        Iterated { reason, state, steps: self.steps, unresolved, usage }
+    }
+}
+
+impl<S, F, R, W, E> Plan for Steps<S, F, R, E>
+where
+    F: FnMut(&S) -> Task<W>,
+    R: FnMut(&S, &mut Findings),
+    W: Work<Output = S, Error = E>,
+{
+    type Job = Attempts<W, E>;
+    type Output = ();
+    type Rest = Open;
+
+    /// Only lanes are sized by this, and a loop needs one.
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (0, Some(0))
+    }
+
+    fn next(&mut self, _cx: &mut Context<'_>) -> Next<Self::Job> {
+        if let Phase::New = self.phase {
+            self.judge();
+        }
+        let (Phase::Between, Some(state)) = (&self.phase, &self.state) else { return Next::Empty };
+        match catching(|| (self.step)(state)) {
+            Ok(task) => {
+                self.phase = Phase::Stepping;
+                Next::Item(Attempts::new(task))
+            }
+            Err(panic) => {
+                self.phase = Phase::Stopped(StopReason::Failed(panic));
+                Next::Done
+            }
+        }
+    }
+
+    fn poll_job(
+        &mut self,
+        job: Pin<&mut Self::Job>,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<()> {
+        match ready!(job.poll(lane, cx)).into_result() {
+            Ok(state) => {
+                (self.state, self.steps) = (Some(state), self.steps + 1);
+                self.judge();
+                lane.run.time_passed();
+            }
+            Err(failure) => self.phase = Phase::Stopped(StopReason::of(failure)),
+        }
+        Poll::Ready(())
+    }
+}
+
+opaque_debug!(Iterate<C, S, F, R>, Steps<S, F, R, E>);
