@@ -175,7 +175,7 @@ where
             phase: Phase::New,
         };
         Workflow::new(Run::new(&runner, plan), (), |run, ()| {
-            run.plan.conclude(&run.state.halt, run.state.usage)
+            run.plan.conclude(&run.state.halt, run.state.meter.total())
         })
     }
 }

@@ -84,7 +84,8 @@ impl Default for Limits {
 /// let mut graph = Runner::untimed().graph();
 /// let nodes = graph.follow(blueprint, |(node, inputs): (_, Vec<Branch<String>>)| {
 ///     let before: String = inputs.into_iter().flat_map(Branch::into_result).collect();
-///     once(&node.name, async move { Ok::<_, ()>(format!("{}({before})", node.name)) })
+///     let text = format!("{}({before})", node.name);
+///     once(node.name, async { Ok::<_, ()>(text) })
 /// });
 /// let outcome = graph.await;
 /// assert_eq!(outcome.get(&nodes[0]).unwrap().into_result().unwrap(), "write(read())");
