@@ -8,7 +8,7 @@ mod protocol;
 mod rate;
 mod resource;
 
-pub use budget::{Budget, Charge, Measure};
+pub use budget::{Account, Amount, Budget, Claim, Measure};
 pub use keyed::Keyed;
 pub use protocol::{
     Allowance, Ending, Entry, Gate, GateHandle, Outcome, Pass, Quota, Refusal, Request, Waiter,

@@ -1,34 +1,47 @@
-//! A budget's arithmetic: what is spent, what is reserved, and who may start.
+//! A budget's arithmetic: what is spent, what is reserved, and what an attempt should reserve.
 
 use alloc::collections::{BTreeMap, btree_map};
+use core::ops::RangeInclusive;
 
-use super::Charge;
+use super::Measure;
+use super::measure::{Charge, unpriced};
+use crate::gate::{Outcome, Pass, Refusal, Request};
 
 /// How many more attempts with no estimate may run at once for each one whose usage is known.
 const WIDENING: u64 = 3;
 
-/// One attempt's claim on the budget.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Claim {
-    pub(super) holder: usize,
-    /// `None` for an attempt with no estimate.
-    pub(super) need: Option<u64>,
+/// The pass of an attempt with no estimate. Any other pass is the amount reserved.
+const GUESSED: u64 = u64::MAX;
+
+/// One process's books for a budget, without the limit. With it, a gate that keeps a budget
+/// elsewhere counts as [`Budget`](crate::Budget) does.
+#[derive(Debug)]
+pub struct Account {
+    measure: Measure,
+    spent: u64,
+    /// The estimates of running attempts.
+    reserved: u64,
+    /// The part of `reserved` that enclosing tasks hold.
+    enclosing: u64,
+    /// Running attempts with no estimate. Each stands for the largest usage seen.
+    guesses: u64,
+    holds: BTreeMap<usize, Hold>,
+    history: History,
+    has_seen_unpriced: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Ruling {
-    Fits,
-    /// Refunds could cover it.
-    Waits,
-    Exceeds {
-        left: u64,
-    },
+/// One attempt's request, as an [`Account`] has read it.
+#[derive(Clone, Copy, Debug)]
+pub struct Claim {
+    holder: usize,
+    need: Option<u64>,
+    is_inner: bool,
 }
 
 /// What one task's running attempts have reserved.
 #[derive(Debug, Default)]
 struct Hold {
-    attempts: u8,
+    attempts: u32,
     reserved: u64,
     guesses: u64,
     /// It awaits a run on this budget. That run's tasks are counted in place of its guesses.
@@ -47,37 +60,80 @@ struct History {
     owed: u64,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Account {
-    pub(super) limit: u64,
-    pub(super) spent: u64,
-    /// The estimates of running attempts.
-    reserved: u64,
-    /// The part of `reserved` that enclosing tasks hold.
-    enclosing: u64,
-    /// Running attempts with no estimate. Each stands for the largest usage seen.
-    guesses: u64,
-    holds: BTreeMap<usize, Hold>,
-    history: History,
+impl Claim {
+    /// Whether the attempt has no estimate of what is counted.
+    pub fn is_guess(&self) -> bool {
+        self.need.is_none()
+    }
+
+    /// Whether it is awaited by a task that holds a reservation. It must then not wait for any
+    /// of the [enclosing](Account::enclosing) amount: two enclosing tasks could each be waiting
+    /// for the other's refund.
+    pub fn is_inner(&self) -> bool {
+        self.is_inner
+    }
+
+    pub(super) fn is_free(&self) -> bool {
+        self.need == Some(0)
+    }
 }
 
 impl Account {
-    pub(super) fn new(limit: u64) -> Self {
-        Self { limit, ..Self::default() }
+    /// Books with nothing spent.
+    pub fn new(measure: Measure) -> Self {
+        let (holds, history) = Default::default();
+        let (spent, reserved, enclosing, guesses) = (0, 0, 0, 0);
+        Self {
+            measure,
+            spent,
+            reserved,
+            enclosing,
+            guesses,
+            holds,
+            history,
+            has_seen_unpriced: false,
+        }
     }
 
-    pub(super) fn reserved(&self) -> u64 {
+    /// What ended attempts were charged.
+    pub fn spent(&self) -> u64 {
+        self.spent
+    }
+
+    /// What running attempts have set aside.
+    pub fn reserved(&self) -> u64 {
         self.reserved.saturating_add(self.guesses.saturating_mul(self.history.largest))
     }
 
-    pub(super) fn is_untouched(&self) -> bool {
-        self.spent == 0 && self.holds.is_empty() && self.history.owed == 0
+    /// The part of [`reserved`](Self::reserved) held by tasks that await a run on this budget.
+    pub fn enclosing(&self) -> u64 {
+        self.enclosing
     }
 
-    /// Notes that these tasks await an inner run, and says whether any holds a reservation.
-    pub(super) fn mark_enclosing(&mut self, ancestors: &[usize]) -> bool {
+    /// How many more [guesses](Claim::is_guess) may run at once.
+    pub fn room_for_guesses(&self) -> u64 {
+        self.history.known.saturating_mul(WIDENING).saturating_add(1).saturating_sub(self.guesses)
+    }
+
+    pub(super) fn add_spent(&mut self, amount: u64) {
+        self.spent = self.spent.saturating_add(amount);
+    }
+
+    pub(super) fn is_untouched(&self) -> bool {
+        self.spent == 0
+            && self.holds.is_empty()
+            && self.history.owed == 0
+            && !self.has_seen_unpriced
+    }
+
+    /// Reads a request, and notes which tasks enclose it.
+    ///
+    /// # Errors
+    /// If cost is counted and the estimate has calls with no price.
+    pub fn claim(&mut self, request: &Request<'_>) -> Result<Claim, Refusal> {
+        let need = self.measure.need(request.estimate())?.map(|need| need.min(GUESSED - 1));
         let mut is_inner = false;
-        for ancestor in ancestors {
+        for ancestor in request.ancestors() {
             let Some(hold) = self.holds.get_mut(ancestor) else { continue };
             is_inner = true;
             if !core::mem::replace(&mut hold.encloses, true) {
@@ -85,35 +141,32 @@ impl Account {
                 self.guesses -= hold.guesses;
             }
         }
-        is_inner
+        Ok(Claim { holder: request.holder(), need, is_inner })
     }
 
-    /// An inner task waits for no enclosing task, its own or another's: two of those could each
-    /// be waiting for the other's refund.
-    pub(super) fn rule(&self, need: Option<u64>, is_inner: bool) -> Ruling {
-        let unspent = self.limit.saturating_sub(self.spent);
-        let free = unspent.saturating_sub(self.reserved());
-        let left = unspent.saturating_sub(if is_inner { self.enclosing } else { 0 });
-        let History { known, paid, total, largest, .. } = self.history;
-        let (least, fits) = match need {
-            Some(need) => (need, need <= free),
-            None => {
-                let is_narrow = self.guesses <= known.saturating_mul(WIDENING);
-                // Alone, it may have all that is left, so one outlier does not end the run.
-                let is_alone = self.guesses == 0 && free == left;
-                ((total / paid.max(1)).max(1), is_alone || (is_narrow && largest.max(1) <= free))
-            }
-        };
-        match fits {
-            _ if least > left => Ruling::Exceeds { left },
-            true => Ruling::Fits,
-            false => Ruling::Waits,
+    /// From the least that must be left for the attempt to start, to what it would reserve. With
+    /// less than that left it starts only alone, so that one outlier does not end a run.
+    ///
+    /// # Errors
+    /// If it is a guess, and earlier attempts have shown that their cost cannot be counted.
+    pub fn demand(&self, claim: &Claim) -> Result<RangeInclusive<u64>, Refusal> {
+        let History { paid, total, largest, .. } = self.history;
+        match claim.need {
+            Some(need) => Ok(need..=need),
+            None if self.has_seen_unpriced => Err(unpriced()),
+            None => Ok((total / paid.max(1)).max(1)..=largest.max(1)),
         }
     }
 
-    pub(super) fn reserve(&mut self, Claim { holder, need }: Claim) {
-        let hold = self.holds.entry(holder).or_default();
-        let (amount, guesses) = (need.unwrap_or(0), u64::from(need.is_none()));
+    /// The refusal of `claim` by the budget `name`, which has `left`.
+    pub fn refusal(&self, name: &str, claim: &Claim, left: u64) -> Refusal {
+        self.measure.refusal(name, claim.need, left)
+    }
+
+    /// Sets the claim's amount aside. All that is reserved must fit a `u64`.
+    pub fn reserve(&mut self, claim: &Claim) -> Pass {
+        let hold = self.holds.entry(claim.holder).or_default();
+        let (amount, guesses) = (claim.need.unwrap_or(0), u64::from(claim.is_guess()));
         hold.attempts += 1;
         hold.reserved += amount;
         hold.guesses += guesses;
@@ -123,10 +176,34 @@ impl Account {
         } else {
             self.guesses += guesses;
         }
+        Pass(claim.need.unwrap_or(GUESSED))
     }
 
-    pub(super) fn settle(&mut self, Claim { holder, need }: Claim, charge: Charge) {
-        let btree_map::Entry::Occupied(mut entry) = self.holds.entry(holder) else { return };
+    /// Undoes [`reserve`](Self::reserve), for a pass that no task was given.
+    pub fn withdraw(&mut self, claim: &Claim) {
+        self.release(claim.holder, claim.need);
+    }
+
+    /// Replaces a reservation by what the attempt is charged, and returns that.
+    pub fn settle(&mut self, Pass(pass): Pass, outcome: &Outcome<'_>) -> u64 {
+        let need = (pass != GUESSED).then_some(pass);
+        let enclosed = self.release(outcome.holder(), need);
+        let used = match (self.measure.charge(outcome), need) {
+            (Charge::Nothing, _) => 0,
+            (Charge::AtLeast(part), Some(need)) => part.max(need),
+            (Charge::Exact(used), Some(_)) => used,
+            (Charge::Exact(used) | Charge::AtLeast(used), None) if enclosed => used,
+            (Charge::Exact(used), None) => self.history.learn(used),
+            (Charge::AtLeast(part), None) => self.history.guess(part),
+        };
+        self.has_seen_unpriced |= self.measure.is_blind_to(outcome);
+        self.add_spent(used);
+        used
+    }
+
+    /// Returns whether the holder enclosed a run.
+    fn release(&mut self, holder: usize, need: Option<u64>) -> bool {
+        let btree_map::Entry::Occupied(mut entry) = self.holds.entry(holder) else { return false };
         let hold = entry.get_mut();
         let (amount, guesses) = (need.unwrap_or(0), u64::from(need.is_none()));
         hold.attempts -= 1;
@@ -142,15 +219,7 @@ impl Account {
         if hold.attempts == 0 {
             entry.remove();
         }
-        let used = match (charge, need) {
-            (Charge::Nothing, _) => 0,
-            (Charge::AtLeast(part), Some(need)) => part.max(need),
-            (Charge::Exact(used), Some(_)) => used,
-            (Charge::Exact(used) | Charge::AtLeast(used), None) if encloses => used,
-            (Charge::Exact(used), None) => self.history.learn(used),
-            (Charge::AtLeast(part), None) => self.history.guess(part),
-        };
-        self.spent = self.spent.saturating_add(used);
+        encloses
     }
 }
 

@@ -5,8 +5,7 @@ use core::fmt;
 use crate::gate::{Ending, Outcome, Refusal};
 use crate::{FailureKind, Money, Usage};
 
-/// What a budget counts. A budget that is kept elsewhere uses it to count as
-/// [`Budget`](crate::Budget) does.
+/// What a budget counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Measure {
     /// Input and output tokens.
@@ -17,9 +16,38 @@ pub enum Measure {
     Calls,
 }
 
+/// What a budget is counted in: `u64` or [`Money`].
+pub trait Amount: Copy {
+    /// From tokens, calls or billionths.
+    fn from_units(units: u64) -> Self;
+
+    /// In tokens, calls or billionths.
+    fn units(self) -> u64;
+}
+
+impl Amount for u64 {
+    fn from_units(units: u64) -> Self {
+        units
+    }
+
+    fn units(self) -> u64 {
+        self
+    }
+}
+
+impl Amount for Money {
+    fn from_units(units: u64) -> Self {
+        Self::nanos(units)
+    }
+
+    fn units(self) -> u64 {
+        self.as_nanos()
+    }
+}
+
 /// What to book for an attempt that has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Charge {
+pub(super) enum Charge {
     /// It used this much.
     Exact(u64),
     /// It did no work, which says nothing about what other attempts use.
@@ -38,10 +66,7 @@ impl Measure {
     }
 
     /// How much to reserve, or `None` if the estimate does not say.
-    ///
-    /// # Errors
-    /// If cost is counted and the estimate has calls with no price.
-    pub fn need(self, estimate: Option<&Usage>) -> Result<Option<u64>, Refusal> {
+    pub(super) fn need(self, estimate: Option<&Usage>) -> Result<Option<u64>, Refusal> {
         let Some(estimate) = estimate else { return Ok((self == Self::Calls).then_some(1)) };
         if self == Self::Cost && estimate.unpriced_calls > 0 {
             return Err(unpriced());
@@ -53,7 +78,7 @@ impl Measure {
     }
 
     /// What to book for `outcome`.
-    pub fn charge(self, outcome: &Outcome<'_>) -> Charge {
+    pub(super) fn charge(self, outcome: &Outcome<'_>) -> Charge {
         let is_answered = outcome.ending() == Ending::Answered;
         let used = match (outcome.usage(), outcome.reported(), outcome.estimate()) {
             _ if outcome.ending() == Ending::NotStarted => return Charge::Nothing,
@@ -67,12 +92,11 @@ impl Measure {
 
     /// Whether `outcome` had a cost that cannot be counted. Tasks with no priced estimate should
     /// then be refused, or the budget would limit nothing.
-    pub fn is_blind_to(self, outcome: &Outcome<'_>) -> bool {
+    pub(super) fn is_blind_to(self, outcome: &Outcome<'_>) -> bool {
         self == Self::Cost && outcome.reported().is_some_and(|usage| usage.unpriced_calls > 0)
     }
 
-    /// The refusal of an attempt that needs `need`, by the budget `name` that has `left`.
-    pub fn refusal(self, name: &str, need: Option<u64>, left: u64) -> Refusal {
+    pub(super) fn refusal(self, name: &str, need: Option<u64>, left: u64) -> Refusal {
         let left = Shown(self, left);
         let reason = match need.map(|need| Shown(self, need)) {
             Some(need) => alloc::format!("`{name}` has {left} left, and the attempt needs {need}"),

@@ -7,7 +7,8 @@ mod queue;
 use core::fmt;
 use core::marker::PhantomData;
 
-pub use measure::{Charge, Measure};
+pub use account::{Account, Claim};
+pub use measure::{Amount, Measure};
 
 use super::GateHandle;
 use crate::{Clock, Money, Name, Runner};
@@ -41,32 +42,6 @@ pub struct Budget<A = u64> {
     gate: BudgetGate,
     handle: GateHandle,
     amount: PhantomData<A>,
-}
-
-/// What a budget is counted in: `u64` or [`Money`].
-pub trait Amount: Copy {
-    fn from_units(units: u64) -> Self;
-    fn units(self) -> u64;
-}
-
-impl Amount for u64 {
-    fn from_units(units: u64) -> Self {
-        units
-    }
-
-    fn units(self) -> u64 {
-        self
-    }
-}
-
-impl Amount for Money {
-    fn from_units(units: u64) -> Self {
-        Self::nanos(units)
-    }
-
-    fn units(self) -> u64 {
-        self.as_nanos()
-    }
 }
 
 impl Budget {
@@ -112,35 +87,33 @@ impl<A: Amount> Budget<A> {
 
     /// Counts `amount` as spent, as when a run resumes. A parent is not charged for it.
     pub fn already_spent(self, amount: A) -> Self {
-        self.gate.update(|books| {
-            books.account.spent = books.account.spent.saturating_add(amount.units());
-        });
+        self.gate.update(|books| books.account.add_spent(amount.units()));
         self
     }
 
-    fn read(&self, figure: impl FnOnce(&account::Account) -> u64) -> A {
+    fn read(&self, figure: impl FnOnce(&Account) -> u64) -> A {
         A::from_units(figure(&self.gate.books.lock().account))
     }
 
     /// The whole allowance.
     pub fn limit(&self) -> A {
-        self.read(|account| account.limit)
+        A::from_units(self.gate.limit)
     }
 
     /// What has been charged for attempts that have ended.
     pub fn spent(&self) -> A {
-        self.read(|account| account.spent)
+        self.read(Account::spent)
     }
 
     /// What running attempts have set aside.
     pub fn reserved(&self) -> A {
-        self.read(account::Account::reserved)
+        self.read(Account::reserved)
     }
 
     /// What is neither spent nor reserved. A parent may have less.
     pub fn remaining(&self) -> A {
         self.read(|account| {
-            account.limit.saturating_sub(account.spent).saturating_sub(account.reserved())
+            self.gate.limit.saturating_sub(account.spent()).saturating_sub(account.reserved())
         })
     }
 }
@@ -170,8 +143,9 @@ impl<A: Amount + fmt::Debug> fmt::Debug for Budget<A> {
 }
 
 impl<C: Clock> Runner<C> {
-    /// Charges every attempt to `budget`. Earlier budgets still apply.
-    pub fn budget<A>(self, budget: &Budget<A>) -> Self {
+    /// Charges every attempt to `budget`: a [`Budget`], or one that is kept elsewhere.
+    /// Earlier budgets still apply.
+    pub fn budget(self, budget: &impl AsRef<GateHandle>) -> Self {
         self.using(budget)
     }
 }
