@@ -84,6 +84,7 @@ impl Account {
             }
             Step::Ended { is_hedge, ending, usage, server_error, rejected, .. } => {
                 counts.throttled += u64::from(matches!(ending, Ending::Throttled(_)));
+                counts.errors += u64::from(ending == Ending::Failed);
                 counts.server_errors += u64::from(server_error);
                 counts.rejected += u64::from(rejected);
                 counts.cut_short += u64::from(ending == Ending::CutShort);

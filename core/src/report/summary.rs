@@ -63,6 +63,8 @@ pub struct Tally {
     pub hedges: u64,
     /// Attempts that the service refused.
     pub throttled: u64,
+    /// Attempts that returned any other error.
+    pub errors: u64,
     /// Attempts that reported a fault of the server.
     pub server_errors: u64,
     /// Attempts whose output failed validation.

@@ -87,6 +87,7 @@ impl Tally {
             counted([
                 (self.throttled, "throttled"),
                 (self.server_errors, "failed on the server"),
+                (self.errors.saturating_sub(self.server_errors), "failed otherwise"),
                 (self.rejected, "invalid"),
                 (self.cut_short, "cut short"),
             ]),

@@ -127,6 +127,11 @@ impl<C: Clock> Runner<C> {
         self
     }
 
+    /// A clone that has learned nothing about throttling.
+    pub(crate) fn unpaced(&self) -> Self {
+        self.clone().with(|policy| policy.pacers.fill_with(runner_pacer))
+    }
+
     /// The same runner without its clock's type, for a library to store or to take.
     pub fn boxed(self) -> Runner<BoxClock>
     where

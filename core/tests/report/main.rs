@@ -1,6 +1,7 @@
 //! The simulated provider, reports and the sweep, all in virtual time.
 
 mod provider;
+mod sweep;
 mod totals;
 
 use core::time::Duration;

@@ -54,6 +54,7 @@ fn assert_agrees(report: &Report, counts: SimCounts) {
         (total.attempts, total.throttled, total.server_errors, total.cut_short),
         (counts.calls, counts.refused, counts.server_errors, counts.dropped)
     );
+    assert_eq!(total.errors, counts.server_errors);
     let mut expected = counts.usage;
     (expected.model_calls, expected.unknown_calls) =
         (counts.calls - counts.dropped, counts.dropped);

@@ -6,6 +6,7 @@ mod llm;
 mod pool;
 mod runner;
 mod shapes;
+mod sweep;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
