@@ -59,7 +59,8 @@ fn assert_agrees(report: &Report, counts: SimCounts) {
     (expected.model_calls, expected.unknown_calls) =
         (counts.calls - counts.dropped, counts.dropped);
     assert_eq!(total.usage, expected);
-    assert_eq!(states(report.progress()), [0, 0, total.succeeded, total.tasks - total.succeeded]);
+    let failed = total.tasks - total.succeeded - report.progress().discarded;
+    assert_eq!(states(report.progress()), [0, 0, total.succeeded, failed]);
 }
 
 #[test]
@@ -112,6 +113,30 @@ fn nested_runs_count_once_whichever_runner_has_the_report() {
         assert_eq!((summary.total.tasks, summary.nested_runs.tasks), (60, 18));
         assert_eq!(summary.total.usage, settled.iter().map(Settled::usage).sum());
         assert_agrees(&report, provider.counts());
+    }
+}
+
+#[test]
+fn graphs_races_and_loops_add_up() {
+    for seed in 0..20 {
+        let (clock, provider) = &simulate(seed, faulty());
+        let (runner, report) = &reporting(clock);
+        let ask = move || provider.task("ask");
+        let workflow = |_| {
+            let mut graph = runner.graph();
+            let race = graph
+                .required((), move |()| runner.first_ok([ask(), ask(), ask()]).into_task("race"));
+            let aside = graph.optional((), move |()| ask());
+            let last = graph.required((race, aside), move |(first, _)| {
+                runner.iterate(first, 3, move |_| ask()).accept(|_| false).into_task("loop")
+            });
+            graph.into_task("graph", last)
+        };
+        let settled = clock.block_on(runner.parallel((0..8).map(workflow)));
+
+        assert_eq!(report.summary().total.usage, settled.iter().map(Settled::usage).sum());
+        assert_agrees(report, provider.counts());
+        assert!(report.progress().discarded > 0);
     }
 }
 
