@@ -1,37 +1,72 @@
-use alloc::{borrow::Cow, string::String, string::ToString};
+use alloc::borrow::Cow;
+use alloc::boxed::Box;
+use alloc::string::{String, ToString};
+use core::cmp::Ordering;
+use core::hash::{Hash, Hasher};
 use core::{fmt, ops::Deref};
 
-/// A short text, such as a task's name. One made from a literal takes no allocation.
-///
-/// Functions take `impl Into<Name>`: a literal, a `String`, a reference to a `String` or `&str`
-/// (both copied), or a number. For a `&str` that is not `'static`, pass `&text`.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Name(Cow<'static, str>);
+/// What fits in four words beside the tag and the length.
+const INLINE: usize = 30;
 
-impl From<&'static str> for Name {
+/// A short text, such as a task's name. Up to 30 bytes take no allocation.
+///
+/// Functions take `impl Into<Name>`: any `&str` or `String`, or an integer.
+#[derive(Clone)]
+pub struct Name(Text);
+
+/// Text is copied rather than borrowed, so that a name never has to be `'static`.
+#[derive(Clone)]
+enum Text {
+    Short { len: u8, bytes: [u8; INLINE] },
+    Long(Box<str>),
+}
+
+impl Name {
     #[inline]
-    fn from(text: &'static str) -> Self {
-        Self(Cow::Borrowed(text))
+    fn bytes(&self) -> &[u8] {
+        match &self.0 {
+            Text::Short { len, bytes } => &bytes[..usize::from(*len)],
+            Text::Long(text) => text.as_bytes(),
+        }
+    }
+}
+
+impl Default for Name {
+    #[inline]
+    fn default() -> Self {
+        "".into()
+    }
+}
+
+impl From<&str> for Name {
+    #[inline(always)]
+    fn from(text: &str) -> Self {
+        let mut bytes = [0; INLINE];
+        let Some(room) = bytes.get_mut(..text.len()) else { return Self(Text::Long(text.into())) };
+        room.copy_from_slice(text.as_bytes());
+        Self(Text::Short { len: text.len() as u8, bytes })
     }
 }
 
 impl From<String> for Name {
     fn from(text: String) -> Self {
-        Self(Cow::Owned(text))
+        if text.len() <= INLINE { text.as_str().into() } else { Self(Text::Long(text.into())) }
     }
 }
 
-macro_rules! from_display {
-    ($($source:ty),*) => {$(
+macro_rules! from {
+    ($text:expr => $($source:ty),*) => {$(
         impl From<$source> for Name {
+            #[inline]
             fn from(source: $source) -> Self {
-                source.to_string().into()
+                $text(&source).into()
             }
         }
     )*};
 }
 
-from_display!(&String, &&String, &&str, u32, &u32, u64, &u64, i64, &i64, usize, &usize);
+from!(<_ as AsRef<str>>::as_ref => &String, &&String, &&str, Cow<'_, str>);
+from!(ToString::to_string => i32, &i32, u32, &u32, i64, &i64, u64, &u64, usize, &usize);
 
 impl From<&Name> for Name {
     fn from(name: &Name) -> Self {
@@ -44,13 +79,44 @@ impl Deref for Name {
 
     #[inline]
     fn deref(&self) -> &str {
-        &self.0
+        match &self.0 {
+            Text::Short { .. } => {
+                core::str::from_utf8(self.bytes()).expect("it was copied whole from a `str`")
+            }
+            Text::Long(text) => text,
+        }
+    }
+}
+
+impl PartialEq for Name {
+    fn eq(&self, other: &Self) -> bool {
+        self.bytes() == other.bytes()
+    }
+}
+
+impl Eq for Name {}
+
+impl PartialOrd for Name {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Name {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.bytes().cmp(other.bytes())
+    }
+}
+
+impl Hash for Name {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (**self).hash(state);
     }
 }
 
 impl fmt::Debug for Name {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        fmt::Debug::fmt(&**self, f)
     }
 }
 

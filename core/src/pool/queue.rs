@@ -65,6 +65,10 @@ impl<T> Pool<T> {
         hungry.into_iter().for_each(Waker::wake);
     }
 
+    pub(crate) fn limit(&self) -> usize {
+        self.limit
+    }
+
     /// How many items have not been started.
     pub fn queued(&self) -> usize {
         self.queue.lock().items.len()

@@ -444,7 +444,7 @@ pub(crate) fn catching<R, E>(code: impl FnOnce() -> R) -> Result<R, Failure<E>> 
             .downcast_ref::<&str>()
             .copied()
             .or(payload.downcast_ref::<String>().map(String::as_str));
-        Failure::new(FailureKind::Panic).with_reason(&message.unwrap_or("a value that is not text"))
+        Failure::new(FailureKind::Panic).with_reason(message.unwrap_or("a value that is not text"))
     });
     #[cfg(not(feature = "std"))]
     Ok(code())

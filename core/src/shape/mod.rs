@@ -1,6 +1,7 @@
 //! Shapes: ways to arrange tasks. Each is a [`Plan`](crate::runner::Plan) on the one pool and the
 //! one attempt loop, so every policy holds in all of them.
 
+mod crawl;
 pub mod graph;
 mod iterate;
 mod nest;

@@ -10,7 +10,8 @@ use crate::runner::{Attempts, Lane, Listed, Open, Plan, Rest, Run};
 use crate::{Batch, BatchStream, Clock, Runner, Settled, Stopped, Task, Work};
 
 /// A batch of tasks from the input `I`.
-type Parallel<C, Z, I, W, T, E> = Batch<Run<C, Z, Tasks<I>>, Attempts<W, E>, Settled<T, E>>;
+pub(super) type Parallel<C, Z, I, W, T, E> =
+    Batch<Run<C, Z, Tasks<I>>, Attempts<W, E>, Settled<T, E>>;
 
 impl<C: Clock> Runner<C> {
     /// Runs tasks side by side. Awaited, it gives every task's outcome in input order; see

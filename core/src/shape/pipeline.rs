@@ -69,7 +69,6 @@ impl<C: Clock, I: Input<Item = Item>, Item> Pipeline<C, I> {
     }
 
     /// The first stage, which turns each item into a task.
-    #[allow(clippy::type_complexity)]
     pub fn stage<F, W>(
         self,
         mut stage: F,
@@ -92,7 +91,6 @@ impl<C: Clock, I: Input<Item = Item>, Item> Pipeline<C, I> {
     }
 
     /// The first stages, from a list. See [`Batch::stages`].
-    #[allow(clippy::type_complexity)]
     pub fn stages<F, W>(
         self,
         stages: impl IntoIterator<Item = F>,
@@ -114,7 +112,6 @@ impl<C: Clock, I: Input<Item = Item>, Item> Pipeline<C, I> {
     }
 }
 
-#[allow(clippy::type_complexity)]
 impl<C, Z, I, Item, S, J, T, E> Staged<C, Z, I, Item, S, J, T, E> {
     #[track_caller]
     fn extend<S2, J2, T2>(

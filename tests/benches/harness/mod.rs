@@ -46,13 +46,24 @@ impl Bench {
     }
 
     /// Starts a row whose work is `units` jobs. Each contestant must return `expected`.
-    pub(crate) fn row<R>(&mut self, name: impl Into<String>, units: usize, expected: R) -> Row<'_, R> {
+    pub(crate) fn row<R>(
+        &mut self,
+        name: impl Into<String>,
+        units: usize,
+        expected: R,
+    ) -> Row<'_, R> {
         Row { bench: self, name: name.into(), units, expected, ours: None, peers: Vec::new() }
     }
 
     /// Nanoseconds for one call of `run`, unless the filter leaves it out. `check` is given the
     /// result of a call before the timing.
-    pub(crate) fn time<R>(&mut self, row: &str, contestant: &str, mut run: impl FnMut() -> R, check: impl FnOnce(R)) -> Option<f64> {
+    pub(crate) fn time<R>(
+        &mut self,
+        row: &str,
+        contestant: &str,
+        mut run: impl FnMut() -> R,
+        check: impl FnOnce(R),
+    ) -> Option<f64> {
         let mut check = Some(check);
         let mut group = self.criterion.benchmark_group(row);
         group.sampling_mode(SamplingMode::Flat).bench_function(contestant, |bencher| {
@@ -62,10 +73,13 @@ impl Bench {
         group.finish();
         // The only folders there are this benchmark's, under names of criterion's choosing.
         let only_entry = |folder: PathBuf| Some(folder.read_dir().ok()?.next()?.ok()?.path());
-        let file = std::fs::read(only_entry(only_entry(self.output.clone())?)?.join("new/sample.json")).ok()?;
+        let file =
+            std::fs::read(only_entry(only_entry(self.output.clone())?)?.join("new/sample.json"))
+                .ok()?;
         std::fs::remove_dir_all(&self.output).unwrap();
         let Samples { iters, times } = serde_json::from_slice(&file).unwrap();
-        let mut times: Vec<f64> = times.iter().zip(iters).map(|(time, iters)| time / iters).collect();
+        let mut times: Vec<f64> =
+            times.iter().zip(iters).map(|(time, iters)| time / iters).collect();
         times.sort_by(f64::total_cmp);
         Some(times[if std::env::var_os("BENCH_FASTEST").is_some() { 0 } else { times.len() / 2 }])
     }
@@ -77,7 +91,10 @@ impl Bench {
 
     /// Prints the table.
     pub(crate) fn finish(self) {
-        println!("\n{:48} {:>9}  {:>9} {:26} {:>6}  goal", "row (ns a job)", OURS, "best peer", "", "ratio");
+        println!(
+            "\n{:48} {:>9}  {:>9} {:26} {:>6}  goal",
+            "row (ns a job)", OURS, "best peer", "", "ratio"
+        );
         self.table.iter().for_each(|line| println!("{line}"));
     }
 }
@@ -94,7 +111,8 @@ pub(crate) struct Row<'a, R> {
 
 impl<R: Debug> Row<'_, R> {
     fn time<O: PartialEq<R>>(&mut self, contestant: &str, run: impl FnMut() -> O) -> Option<f64> {
-        let check = |result: O| assert!(result == self.expected, "{}: {contestant} is wrong", self.name);
+        let check =
+            |result: O| assert!(result == self.expected, "{}: {contestant} is wrong", self.name);
         Some(self.bench.time(&self.name, contestant, run, check)? / self.units as f64)
     }
 
@@ -103,7 +121,11 @@ impl<R: Debug> Row<'_, R> {
         self
     }
 
-    pub(crate) fn peer<O: PartialEq<R>>(mut self, peer: &'static str, run: impl FnMut() -> O) -> Self {
+    pub(crate) fn peer<O: PartialEq<R>>(
+        mut self,
+        peer: &'static str,
+        run: impl FnMut() -> O,
+    ) -> Self {
         let time = self.time(peer, run);
         self.peers.extend(time.map(|time| (time, peer)));
         self
@@ -115,7 +137,10 @@ impl<R: Debug> Row<'_, R> {
         let mut line = format!("{:48} {ours:9.1}", self.name);
         if let Some((best, peer)) = self.peers.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) {
             let ratio = best / ours;
-            line += &format!("  {best:9.1} {peer:26} {ratio:5.2}x  {goal}x{}", if ratio < goal { " missed" } else { "" });
+            line += &format!(
+                "  {best:9.1} {peer:26} {ratio:5.2}x  {goal}x{}",
+                if ratio < goal { " missed" } else { "" }
+            );
         }
         self.bench.note(line);
     }

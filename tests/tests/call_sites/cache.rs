@@ -9,7 +9,7 @@ async fn a_cached_task_may_borrow_its_output() {
         let runner = fanlane_tokio::runner().budget(&budget);
         let words = runner.parallel(texts().chain(texts()).map(|text| {
             let key = CacheKey::new("first word", "v1", Scope::public()).arg("text", text);
-            task(&text, move |_| client.first_word(text)).cached(&cache, key).map(|word| &word[..1])
+            task(text, move |_| client.first_word(text)).cached(&cache, key).map(|word| &word[..1])
         }));
         assert_eq!(words.fail_fast().await.unwrap(), ["r", "b", "r", "b"]);
     });

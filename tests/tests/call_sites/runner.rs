@@ -14,7 +14,7 @@ fn first_word<'a>(
     client: &'a Client,
     text: &'a str,
 ) -> Task<impl Work<Output = &'a str, Error = BoxError>> {
-    task(&text, move |_| client.first_word(text))
+    task(text, move |_| client.first_word(text))
 }
 
 #[tokio::test]
@@ -22,7 +22,7 @@ async fn parallel_takes_tasks_with_every_combinator() {
     spawned!(|client, texts| {
         let settled = runner()
             .parallel(texts().map(|text| {
-                task(&text, move |_attempt| client.first_word(text))
+                task(text, move |_attempt| client.first_word(text))
                     .usage(|_| Usage::tool_call())
                     .validate(|word| if word.is_empty() { Err("empty") } else { Ok(()) })
                     .classify(|error| {
@@ -117,4 +117,15 @@ async fn a_handler_returns_a_stream_that_outlives_its_runner() {
     }
     let indexes = handler(&runner());
     assert_eq!(tokio::spawn(indexes.collect::<Vec<_>>()).await.unwrap(), [0, 1, 2]);
+}
+
+#[tokio::test]
+async fn a_pool_of_tasks_is_one_run() {
+    spawned!(|client, texts| {
+        let pool = fanlane::Pool::new(1);
+        texts().for_each(|text| pool.push(text));
+        let words = pool.run_tasks(&runner(), |text| first_word(client, text));
+        let stopped = words.stop_when(|settled| settled.is_ok()).await.unwrap_err();
+        assert_eq!((stopped.into_inner().len(), pool.queued()), (1, 1));
+    });
 }

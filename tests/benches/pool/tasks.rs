@@ -1,0 +1,193 @@
+//! `parallel` and `pipeline` beside the helper crates that do the same job, on tokio.
+
+use std::future::ready;
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use fanlane::{Resource, Runner, Settled, task};
+use futures::{FutureExt, StreamExt};
+use roughage::AsyncPipeline;
+use tokio::sync::Semaphore;
+
+use crate::harness::Bench;
+use crate::jobs::{Job, Ready, Wait, WakesItself, answer, inputs};
+use crate::peers::{self, Gather, InOrder, Sum};
+use crate::{goal, sizes};
+
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) fn rows(bench: &mut Bench) {
+    let tokio = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    parallel::<Ready, 0>(bench, &tokio, "parallel ready small");
+    parallel::<WakesItself, 0>(bench, &tokio, "parallel self-wake small");
+    parallel::<WakesItself, 1024>(bench, &tokio, "parallel self-wake 1KB");
+    pipeline::<Ready, 0>(bench, &tokio, "pipeline ready small");
+    pipeline::<WakesItself, 0>(bench, &tokio, "pipeline self-wake small");
+    pipeline::<WakesItself, 1024>(bench, &tokio, "pipeline self-wake 1KB");
+}
+
+fn call<W: Wait, const BYTES: usize>(input: u64) -> impl Future<Output = Result<u64, ()>> {
+    Job::<W, BYTES>::new(input).map(Ok)
+}
+
+/// The runner's default retry policy.
+fn retried<F: Future<Output = Result<u64, ()>>>(
+    attempt: impl FnMut() -> F,
+) -> impl Future<Output = u64> {
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(500))
+        .with_max_delay(Duration::from_secs(8));
+    // A fixed seed spares backon a random one for each job.
+    attempt.retry(backoff.with_max_times(2).with_jitter().with_jitter_seed(1)).map(Result::unwrap)
+}
+
+fn value(settled: Settled<u64, ()>) -> u64 {
+    settled.into_result().unwrap()
+}
+
+/// A run's outcomes, which equal the answers if every task gave its own.
+struct Outcomes(Vec<Settled<u64, ()>>);
+
+impl PartialEq<Vec<u64>> for Outcomes {
+    fn eq(&self, answers: &Vec<u64>) -> bool {
+        self.0.iter().map(Settled::result).eq(answers.iter().map(Ok))
+    }
+}
+
+/// The three forms of the batch `$batch`, beside the peers that `$peers` adds for a `Gather`.
+macro_rules! forms {
+    ($bench:expr, $tokio:expr, $work:expr, $size:expr, $answers:expr, $goal:expr, $batch:expr, $peers:ident) => {{
+        let ((count, lanes), answers): (_, Vec<u64>) = ($size, $answers);
+        let sum = answers.iter().copied().fold(0, u64::wrapping_add);
+        let row = $bench.row(format!("{} await {count}x{lanes}", $work), count, answers);
+        $peers!(row.ours(|| Outcomes($tokio.block_on($batch))), InOrder).goal($goal);
+        let fold = || {
+            $tokio
+                .block_on(
+                    $batch.fold(0_u64, |sum, _, settled| ready(sum.wrapping_add(value(settled)))),
+                )
+                .unwrap()
+        };
+        let stream = || {
+            $tokio.block_on(peers::gather::<Sum>(
+                count,
+                $batch.into_stream().map(|(_, settled)| value(settled)),
+            ))
+        };
+        for (form, ours) in [("for_each", &fold as &dyn Fn() -> u64), ("stream", &stream)] {
+            $peers!(
+                $bench.row(format!("{} {form} {count}x{lanes}", $work), count, sum).ours(ours),
+                Sum
+            )
+            .goal(2.0);
+        }
+    }};
+}
+
+/// Each job has a retry policy, a timeout, and a permit from a limit that is shared between runs.
+fn parallel<W: Wait, const BYTES: usize>(
+    bench: &mut Bench,
+    tokio: &tokio::runtime::Runtime,
+    work: &str,
+) {
+    for (count, lanes) in sizes() {
+        let inputs = inputs(count);
+        let resource = Resource::new("service", lanes as _);
+        let runner = fanlane_tokio::runner().concurrency(lanes).timeout(TIMEOUT).using(&resource);
+        let permits = &Semaphore::new(lanes);
+        let attempt = |input| async move {
+            let _permit = permits.acquire().await;
+            tokio::time::timeout(TIMEOUT, call::<W, BYTES>(input)).await.unwrap_or(Err(()))
+        };
+        let jobs = || inputs.iter().map(|&input| retried(move || attempt(input)));
+        macro_rules! helpers {
+            ($row:expr, $gather:ty) => {
+                $row.peer("futures-buffered + helpers", || {
+                    tokio.block_on(peers::buffered_unordered::<$gather>(jobs(), lanes))
+                })
+                .peer("unicycle + helpers", || {
+                    tokio.block_on(peers::unicycle::<$gather>(jobs(), lanes))
+                })
+                .peer("futures + helpers", || {
+                    tokio.block_on(peers::buffer_unordered::<$gather>(jobs(), lanes))
+                })
+            };
+        }
+        let batch = || {
+            runner
+                .parallel(inputs.iter().map(|&input| task("job", move |_| call::<W, BYTES>(input))))
+        };
+        let answers = inputs.iter().copied().map(answer).collect();
+        forms!(
+            bench,
+            tokio,
+            work,
+            (count, lanes),
+            answers,
+            goal(3.0, BYTES == 0, count, lanes),
+            batch(),
+            helpers
+        );
+    }
+}
+
+/// Three stages, each with a retry policy. A bare row has no policy and no clock on either side.
+fn pipeline<W: Wait, const BYTES: usize>(
+    bench: &mut Bench,
+    tokio: &tokio::runtime::Runtime,
+    work: &str,
+) {
+    for (count, lanes) in sizes() {
+        let inputs = inputs(count);
+        let answers = || inputs.iter().map(|&input| answer(answer(answer(input)))).collect();
+        let stage = |input| task("stage", move |_| call::<W, BYTES>(input));
+
+        let step = |input| retried(move || call::<W, BYTES>(input));
+        // The same work with no pipeline crate: one future takes an item through every stage.
+        let chains =
+            || inputs.iter().map(|&input| async move { step(step(step(input).await).await).await });
+        macro_rules! helpers {
+            ($row:expr, $gather:ty) => {
+                $row.peer("roughage + backon", || {
+                    tokio.block_on(roughage::<$gather, _>(&inputs, lanes, step))
+                })
+                .peer("futures-buffered + backon", || {
+                    tokio.block_on(peers::buffered_unordered::<$gather>(chains(), lanes))
+                })
+            };
+        }
+        let runner = fanlane_tokio::runner().concurrency(lanes);
+        let batch =
+            || runner.pipeline(inputs.iter().copied()).stage(stage).stage(stage).stage(stage);
+        forms!(bench, tokio, work, (count, lanes), answers(), 2.0, batch(), helpers);
+
+        let runner = Runner::untimed().retries(0).concurrency(lanes);
+        bench
+            .row(format!("{work} bare {count}x{lanes}"), count, answers())
+            .ours(|| {
+                Outcomes(tokio.block_on(
+                    runner.pipeline(inputs.iter().copied()).stage(stage).stage(stage).stage(stage),
+                ))
+            })
+            .peer("roughage", || {
+                tokio.block_on(roughage::<InOrder, _>(&inputs, lanes, Job::<W, BYTES>::new))
+            })
+            .goal(2.0);
+    }
+}
+
+async fn roughage<G: Gather, F: Future<Output = u64>>(
+    inputs: &[u64],
+    lanes: usize,
+    step: impl Fn(u64) -> F + Copy,
+) -> G::Output {
+    let stage = move |(index, input): (usize, u64)| step(input).map(move |output| (index, output));
+    let mut gathered = G::new(inputs.len());
+    AsyncPipeline::from_iter(inputs.iter().copied().enumerate())
+        .map_unordered(stage, lanes)
+        .map_unordered(stage, lanes)
+        .map_unordered(stage, lanes)
+        .for_each(async |(index, result)| gathered.put(G::tag(index, result)))
+        .await;
+    gathered.finish()
+}
