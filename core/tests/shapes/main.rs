@@ -3,8 +3,11 @@
 mod blueprint;
 mod failures;
 mod graph;
+mod hedging;
 mod iterate;
+mod nesting;
 mod race;
+mod side_effects;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
