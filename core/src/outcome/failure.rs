@@ -197,9 +197,9 @@ impl<E> Failure<E> {
         &self.0.task
     }
 
-    /// Whether a side effect was cut short, so that it may have happened all the same. Side
-    /// effects are tasks made by [`once`](crate::once) or given an
-    /// [idempotency key](crate::Task::idempotency_key).
+    /// Whether a side effect may have happened all the same, because it was cut short or its
+    /// reply was invalid. Side effects are tasks made by [`once`](crate::once) or given an
+    /// [idempotency key](crate::Task::idempotency_key). A nested run answers for those inside it.
     pub fn may_have_happened(&self) -> bool {
         self.0.may_have_happened
     }

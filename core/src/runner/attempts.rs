@@ -269,6 +269,9 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             let mut call = self.ledger.call(is_hedge, lane);
             catching(|| self.work.as_mut().poll(&mut call, cx))
         };
+        if self.ledger.spec.nested {
+            self.ledger.follow_inner_effects(&mut lane.run.meter);
+        }
         let failure = match polled {
             Ok(Poll::Ready(Ok(value))) => {
                 self.ledger.end_attempt(
@@ -312,6 +315,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             }
             _ => Ending::Failed,
         };
+        self.ledger.weigh_effect(ending, &mut lane.run.meter);
         if ending == Ending::CutShort {
             self.signal(&mut Signal::Abort { is_hedge });
         }
@@ -425,6 +429,8 @@ impl Ledger {
         self.hedging.iter_mut().for_each(|hedging| hedging.is_entering = false);
         if admitted.is_ok() {
             self.begin_attempt(true, lane);
+        } else {
+            self.spec.hedge().inspect(|hedge| hedge.refund());
         }
     }
 }

@@ -64,6 +64,8 @@ pub(super) struct Ledger {
     pub(super) route: usize,
     pub(super) opened: Nanos,
     may_have_happened: bool,
+    /// Whether the nested run that is this task has side effects in its meter.
+    has_inner_effects: bool,
     span: Span,
 }
 
@@ -80,6 +82,7 @@ impl Ledger {
             route: 0,
             opened: 0,
             may_have_happened: false,
+            has_inner_effects: false,
             span: Span::default(),
         }
     }
@@ -155,6 +158,7 @@ impl Ledger {
         self.record.attempts += 1;
         let attempt = self.record.attempts();
         lane.run.meter.running += 1;
+        lane.run.meter.effects += u64::from(self.spec.has_side_effect());
         let span = self.span.attempt(attempt, is_hedge);
         let (_, slot) = self.parts(is_hedge);
         slot.span = span;
@@ -187,6 +191,23 @@ impl Ledger {
                 Expiry::At(_) => return true,
             };
         }
+    }
+
+    /// Books what a failed attempt means for a side effect: only an error rules it out.
+    pub(super) fn weigh_effect(&mut self, ending: Ending, meter: &mut Meter) {
+        match ending {
+            _ if !self.spec.has_side_effect() => {}
+            Ending::Failed | Ending::Throttled(_) => meter.effects -= 1,
+            _ => self.may_have_happened = true,
+        }
+    }
+
+    /// Passes on what a nested run has just said of its side effects. It may be dropped next.
+    #[cold]
+    pub(super) fn follow_inner_effects(&mut self, meter: &mut Meter) {
+        let now = self.main.notes.as_ref().is_some_and(|notes| notes.has_inner_effects);
+        let before = mem::replace(&mut self.has_inner_effects, now);
+        meter.effects = meter.effects + u64::from(now) - u64::from(before);
     }
 
     /// Tells the gates and the observers how an attempt ended, and books what it used.
@@ -238,8 +259,9 @@ impl Ledger {
         result: Attempted<T, E>,
         lane: &mut Lane<'_>,
     ) -> Settled<T, E> {
-        let result =
-            result.map_err(|failure| failure.of_task(&self.spec.name, self.may_have_happened));
+        let result = result.map_err(|failure| {
+            failure.of_task(&self.spec.name, self.may_have_happened || self.has_inner_effects)
+        });
         if self.owed_to.is_some() {
             lane.run.spare_policy = self.owed_to.take();
         }

@@ -38,6 +38,8 @@ impl<C: Clock> Dial for C {
 pub(crate) struct Meter {
     pub(super) ended: Usage,
     pub(super) running: u64,
+    /// The attempts at side effects that have started and not returned an error.
+    pub(crate) effects: u64,
 }
 
 impl Meter {

@@ -42,7 +42,9 @@ impl<R: Future<Output = O> + Unpin, O, T, E> Work for Nested<R, O, T, E> {
     ) -> Poll<Attempted<T, E>> {
         let Self { run, state, conclude } = self.get_mut();
         state(run).inherit(call);
-        let output = core::task::ready!(Pin::new(&mut *run).poll(cx));
+        let polled = Pin::new(&mut *run).poll(cx);
+        call.notes.get_or_insert_default().has_inner_effects = state(run).meter.effects > 0;
+        let output = core::task::ready!(polled);
         call.report(state(run).meter.total());
         Poll::Ready(conclude(output))
     }

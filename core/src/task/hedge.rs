@@ -104,6 +104,12 @@ impl Hedge {
         allowed
     }
 
+    /// Gives back the credit for a hedge that a gate turned away.
+    pub(crate) fn refund(&self) {
+        let mut state = self.0.lock();
+        state.credit = (state.credit + 1.0).min(MOST_CREDIT);
+    }
+
     /// `latency` runs from the first attempt's start, whichever attempt won.
     pub(crate) fn on_success(&self, latency: Nanos) {
         let mut state = self.0.lock();

@@ -124,6 +124,8 @@ pub(crate) struct Notes {
     pub(crate) server_error: bool,
     pub(crate) cache_hit: bool,
     pub(crate) rejected: bool,
+    /// Whether a side effect inside a nested run may have happened.
+    pub(crate) has_inner_effects: bool,
 }
 
 /// One attempt, as its [`Work`] sees it: what it is, and where to report what it used.
