@@ -1,0 +1,9 @@
+//! What the examples share: the choice of a model, a simulated one, and a progress bar.
+
+mod options;
+mod progress;
+mod simulated;
+
+pub use options::{ModelOptions, Provider};
+pub use progress::{print_beside, with_progress};
+pub use simulated::{SIMULATED, simulated_model, simulated_profile};
