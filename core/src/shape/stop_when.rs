@@ -10,7 +10,8 @@ use crate::{Batch, FailureKind};
 
 impl<C, Z, P, J, T> Batch<Run<C, Z, P>, J, T> {
     /// Drains the run once `is_enough` returns true for an outcome: nothing new starts, and
-    /// running attempts finish. Outcomes are shown to it in the order in which they settle.
+    /// running attempts finish. Outcomes are shown to it in the order in which they settle,
+    /// also while the run stops.
     ///
     /// ```
     /// use fanlane::{Runner, task};
@@ -57,7 +58,7 @@ impl<P: Plan, F: FnMut(&P::Output) -> bool> Plan for StopWhen<P, F> {
         cx: &mut Context<'_>,
     ) -> Poll<P::Output> {
         let output = core::task::ready!(self.plan.poll_job(job, lane, cx));
-        if lane.run.halt.is_none() && (self.is_enough)(&output) {
+        if (self.is_enough)(&output) && lane.run.halt.is_none() {
             lane.run.stop(Halt::new(
                 Force::Drain,
                 FailureKind::Stopped,
