@@ -10,7 +10,11 @@ mod hosts;
 
 mod cancellation;
 mod clock;
+mod limits;
+mod llm;
 mod pipeline;
 mod pool;
 mod retries;
+mod shapes;
+mod sharing;
 mod support;
