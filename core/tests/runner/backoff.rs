@@ -55,7 +55,6 @@ fn tasks_that_fail_together_come_back_apart_also_at_the_cap() {
 }
 
 #[test]
-#[ignore = "needs shared throttling"]
 fn tasks_that_are_throttled_together_come_back_apart_and_never_early() {
     let service = Service::default();
     let tasks = (0..1_000).map(|_| service.task("job", &[(1, throttled(30)), (1, Ok(0))]));
@@ -68,7 +67,6 @@ fn tasks_that_are_throttled_together_come_back_apart_and_never_early() {
 }
 
 #[test]
-#[ignore = "needs shared throttling"]
 fn processes_draw_different_jitter() {
     /// Virtual time, with the seed that real clocks have.
     #[derive(Clone)]

@@ -68,7 +68,6 @@ fn an_outer_validator_judges_both_routes() {
 }
 
 #[test]
-#[ignore = "needs shared throttling"]
 fn throttling_turns_to_the_fallback_at_once_for_later_tasks_too() {
     let service = Service::default();
     let tasks = (0..3).map(|n| {

@@ -80,7 +80,6 @@ fn clones_of_a_runner_share_what_they_learn_about_throttling() {
 }
 
 #[test]
-#[ignore = "needs shared throttling"]
 fn an_absurd_retry_after_is_not_waited_for() {
     let service = Service::default();
     let absurd = [(0, Err(Verdict::Throttled(Some(Duration::MAX))))];
@@ -91,7 +90,6 @@ fn an_absurd_retry_after_is_not_waited_for() {
 }
 
 #[test]
-#[ignore = "needs shared throttling"]
 fn endless_throttling_ends_with_the_runners_patience() {
     let service = Service::default();
     let tasks = (0..50).map(|_| service.task("busy", &[(0, throttled(1))]));
