@@ -68,9 +68,10 @@ impl<G: AsRef<GateHandle> + AsMut<GateHandle> + Clone> Keyed<G> {
         known.unwrap_or_else(|| {
             let mut gate = (self.0.make)(key);
             let inner = gate.as_ref().clone();
-            let weight = inner.weight();
+            let (weight, renews) = (inner.weight(), inner.renews);
             let member = Member { inner, latest: self.0.latest.clone() };
             *gate.as_mut() = GateHandle::new(member).weighted(weight);
+            gate.as_mut().renews = renews;
             self.0.members.lock().by_key.entry(key.into()).or_insert_with(|| gate.clone()).clone()
         })
     }

@@ -138,13 +138,21 @@ pub struct GateHandle {
     weight: u32,
     paces: bool,
     has_parent: bool,
+    /// Its passes count from the time at which they are given, and are cheap to get again.
+    pub(crate) renews: bool,
 }
 
 impl GateHandle {
     /// Shares `gate`, at weight 1.
     pub fn new(gate: impl Gate) -> Self {
         let (paces, has_parent) = (gate.paces(), gate.parent().is_some());
-        Self { gate: Arc::from(Box::new(gate) as Box<dyn Gate>), weight: 1, paces, has_parent }
+        Self {
+            gate: Arc::from(Box::new(gate) as Box<dyn Gate>),
+            weight: 1,
+            paces,
+            has_parent,
+            renews: false,
+        }
     }
 
     /// The same gate, for tasks that each count as `weight`.

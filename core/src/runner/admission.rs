@@ -166,6 +166,13 @@ impl Ledger {
         self.parts(is_hedge).1.admission.waiting = Some(waiting);
         polled.map(|entry| {
             self.stop_waiting(is_hedge, lane);
+            // A rate slot or a pause may have aged during a round trip, so those gates are asked
+            // again, ahead of their queues.
+            let (now, policy) = (lane.recent(), &lane.run.policy);
+            let renews = |gate: &GateHandle| gate.renews;
+            if self.return_passes(is_hedge, Ending::NotStarted, now, 0.0, policy, renews) {
+                self.parts(is_hedge).1.admission.has_waited = true;
+            }
             (position, entry)
         })
     }
@@ -192,17 +199,38 @@ impl Ledger {
         jitter: f32,
         policy: &Policy,
     ) {
+        self.parts(is_hedge).1.admission.has_waited = false;
+        self.return_passes(is_hedge, ending, now, jitter, policy, |_| true);
+    }
+
+    /// Gives back the passes of the chosen gates, and says whether there were any.
+    #[inline(always)]
+    fn return_passes(
+        &mut self,
+        is_hedge: bool,
+        ending: Ending,
+        now: Nanos,
+        jitter: f32,
+        policy: &Policy,
+        is_chosen: impl Fn(&GateHandle) -> bool,
+    ) -> bool {
         let holder = self.holder;
         let (spec, slot) = self.parts(is_hedge);
-        slot.admission.has_waited = false;
+        let (passes, mut kept) = (&mut slot.admission.passes, 0);
+        let held = passes.len();
         let notes = slot.notes.as_deref();
         let reported = notes.and_then(|notes| notes.usage.as_ref());
         let usage = match (ending, reported) {
             (Ending::NotStarted, _) | (Ending::Throttled(_), None) => Some(&Usage::ZERO),
             (_, reported) => reported.filter(|usage| usage.unknown_calls == 0),
         };
-        while let Some((position, pass)) = slot.admission.passes.pop() {
+        while let Some((position, pass)) = (passes.len() > kept).then(|| passes.pop()).flatten() {
             let gate = gate_at(spec, policy, position);
+            if !is_chosen(gate) {
+                passes.insert(0, (position, pass));
+                kept += 1;
+                continue;
+            }
             let outcome = Outcome {
                 ending,
                 usage,
@@ -219,5 +247,6 @@ impl Ledger {
             };
             gate.gate().leave(pass, &outcome);
         }
+        kept < held
     }
 }

@@ -3,6 +3,7 @@
 mod backoff;
 mod events;
 mod fallback;
+mod gates;
 mod nesting;
 mod outcomes;
 mod pipeline;

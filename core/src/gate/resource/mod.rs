@@ -66,7 +66,9 @@ impl Resource {
     pub fn new(name: impl Into<Name>, permits: usize) -> Self {
         check_limit(permits);
         let shared = Arc::new(Shared::new(name.into(), permits));
-        Self { handle: GateHandle::new(Door(shared.clone())), shared }
+        let mut handle = GateHandle::new(Door(shared.clone()));
+        handle.renews = true;
+        Self { handle, shared }
     }
 
     /// Also limits how fast calls start. It replaces an earlier rate; [`Rate::and`] joins two.
