@@ -422,6 +422,7 @@ impl Ledger {
             hedging.starts_at = NEVER;
             hedging.is_entering = policy.try_spend(lane.run.latest);
         }
+        lane.run.check_tokens();
         if !hedging.is_entering || lane.halt().is_some() {
             return;
         }

@@ -185,7 +185,7 @@ impl RunState {
     }
 
     #[inline]
-    pub(super) fn check_tokens(&mut self) {
+    pub(crate) fn check_tokens(&mut self) {
         for n in 0..self.policy.tokens.len() {
             let token = &self.policy.tokens[n];
             if let Some(halt) = (token.force() > self.force()).then(|| token.halt()).flatten() {

@@ -198,6 +198,7 @@ where
                 }
             };
             let task = value_of!(isolated(|| (self.stage)(trail.item.as_ref(), value)));
+            lane.run.check_tokens();
             job.set(StageJob::At { task: Attempts::new(task), position: 0 });
         }
     }
@@ -245,6 +246,7 @@ where
                 return Poll::Ready(Flow::Value(value));
             };
             let task = value_of!(isolated(|| stage(value)));
+            lane.run.check_tokens();
             job.set(StageJob::At { task: Attempts::new(task), position });
         }
     }

@@ -130,3 +130,15 @@ fn a_drain_finishes_the_running_stage_and_starts_no_other() {
     assert_eq!(briefs(&settled), [(Ok(7), 2), (Err(Cancelled), 1), (Err(Cancelled), 0)]);
     assert_eq!((settled[1].name(), service.now()), ("second", secs(9)));
 }
+
+#[test]
+fn no_stage_starts_after_the_one_that_cancelled_the_run() {
+    let (service, token) = (Service::default(), CancelToken::new());
+    let run = service
+        .runner()
+        .cancel_on(&token)
+        .pipeline([()])
+        .stage(|()| service.task("first", &[(1, Ok(0))]).map(|_| token.cancel("enough")))
+        .stage(|()| service.task("second", &[(0, Ok(0))]));
+    assert_eq!(briefs(&service.run(run)), [(Err(Cancelled), 1)]);
+}
