@@ -157,6 +157,10 @@ impl Gate for Member {
         self.inner.paces()
     }
 
+    fn waits_for(&self, holder: usize) -> bool {
+        self.inner.gate().waits_for(holder)
+    }
+
     fn parent(&self) -> Option<&GateHandle> {
         self.inner.gate().parent()
     }

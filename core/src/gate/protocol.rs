@@ -59,6 +59,12 @@ pub trait Gate: Send + Sync + 'static {
         false
     }
 
+    /// Whether a waiter may be waiting for a pass of this [holder](Request::holder) to come back.
+    /// Tasks inside that holder then do not wait for the waiter's cached result.
+    fn waits_for(&self, _holder: usize) -> bool {
+        false
+    }
+
     /// A gate that this one lies within. Whoever uses this one uses that one too, and an attempt
     /// passes it once however many of its gates lead there. The answer must not change.
     fn parent(&self) -> Option<&GateHandle> {

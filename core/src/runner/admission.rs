@@ -177,6 +177,11 @@ impl Ledger {
         })
     }
 
+    /// The gate at which the main attempt waits.
+    pub(super) fn waiting_at<'a>(&'a self, policy: &'a Policy) -> Option<&'a GateHandle> {
+        Some(gate_at(&self.spec, policy, self.main.admission.waiting.as_ref()?.position))
+    }
+
     /// Leaves the queue that the attempt is in, if any, and books the time spent there.
     pub(super) fn stop_waiting(&mut self, is_hedge: bool, lane: &mut Lane<'_>) {
         let Some(waiting) = self.parts(is_hedge).1.admission.waiting.take() else { return };

@@ -179,8 +179,13 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         if !lane.run.policy.timed || self.ledger.spec.rare.is_some() {
             self.check_route(lane)?;
         }
-        ready!(self.ledger.poll_admission(false, lane, cx))
-            .map_err(|refusal| refusal.into_failure())?;
+        let Poll::Ready(admitted) = self.ledger.poll_admission(false, lane, cx) else {
+            if let Some(gate) = self.ledger.waiting_at(&lane.run.policy) {
+                _ = catching::<_, E>(|| self.work.as_mut().signal(&mut Signal::Waiting(gate)));
+            }
+            return Poll::Pending;
+        };
+        admitted.map_err(|refusal| refusal.into_failure())?;
         self.ledger.begin_attempt(false, lane);
         *self.phase = Phase::Running;
         if let Some(delay) = self.ledger.spec.hedge().map(|hedge| hedge.on_start()) {

@@ -11,7 +11,7 @@ use core::time::Duration;
 use super::Spec;
 use crate::cancel::Halt;
 use crate::clock::{NEVER, Nanos};
-use crate::gate::Quota;
+use crate::gate::{GateHandle, Quota};
 use crate::runner::Policy;
 use crate::{Failure, FailureKind, Name, Usage};
 
@@ -197,6 +197,8 @@ impl fmt::Debug for Call<'_> {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Signal<'a> {
+    /// The next attempt waits at this gate.
+    Waiting(&'a GateHandle),
     /// Drop a running attempt.
     Abort {
         /// Whether it is the hedge.

@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use fanlane::gate::{Entry, Gate, GateHandle, Outcome, Pass, Request, Waiter};
-use fanlane::{Rate, Resource};
+use fanlane::{Budget, Cache, CacheKey, Clock, Rate, Resource, Scope, Usage, task};
 
 use crate::support::{Service, secs};
 
@@ -75,4 +75,20 @@ fn a_permit_is_free_while_its_task_waits_to_retry() {
     _ = service
         .run(service.runner().using(&only).parallel([flaky, service.task("next", &[(1, Ok(0))])]));
     assert_eq!((service.starts("next"), service.now()), (vec![secs(1)], secs(3)));
+}
+
+#[test]
+fn a_task_does_not_wait_for_a_cached_read_that_waits_for_its_ancestors_refund() {
+    let (service, cache) = (&Service::default(), &Cache::in_flight_only());
+    let runner = &service.runner().budget(&Budget::tokens(100));
+    let read = move || {
+        let read = service.task("read", &[(1, Ok(7))]).estimate(Usage::tokens(60));
+        read.cached(cache, CacheKey::new("read", "1", Scope::public())).boxed_local()
+    };
+    let agent = task("agent", move |_| async move {
+        service.clock.sleep(secs(1)).await;
+        Ok(runner.run(read()).await.attempts())
+    });
+    let agent = agent.estimate(Usage::tokens(60)).usage(|_| Usage::ZERO).boxed_local();
+    assert_eq!(service.run(runner.parallel([agent, read()]).fail_fast()), Ok(vec![0, 7]));
 }

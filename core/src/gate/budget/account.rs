@@ -95,6 +95,11 @@ impl Account {
         }
     }
 
+    /// Whether this [holder](crate::gate::Request::holder) has a reservation.
+    pub fn is_held_by(&self, holder: usize) -> bool {
+        self.holds.contains_key(&holder)
+    }
+
     /// What ended attempts were charged.
     pub fn spent(&self) -> u64 {
         self.spent

@@ -109,6 +109,10 @@ impl Gate for BudgetGate {
         self.update(|books| books.account.settle(pass, outcome));
     }
 
+    fn waits_for(&self, holder: usize) -> bool {
+        self.books.lock().account.is_held_by(holder)
+    }
+
     fn parent(&self) -> Option<&GateHandle> {
         self.parent.as_ref()
     }

@@ -3,7 +3,7 @@
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 
-use super::flights::{Role, Ticket};
+use super::flights::{Obstacle, Role, Ticket};
 use super::{Answer, Cache, CacheKey};
 use crate::clock::{Nanos, nanos};
 use crate::sync::Arc;
@@ -28,6 +28,7 @@ impl<W: Work<Output = T, Error = E>, T: Clone, E> Task<W> {
             ticket: None,
             stage: Stage::Looking,
             candidate: None,
+            obstacle: None,
         };
         self.wrap(|work| Cached { work, part, routes })
     }
@@ -64,6 +65,8 @@ struct Part<T> {
     stage: Stage,
     /// The last attempt's value, until it is accepted or rejected.
     candidate: Option<Answer<T>>,
+    /// What the cache was last told that this task waits for.
+    obstacle: Option<Obstacle>,
 }
 
 impl<T: Clone> Part<T> {
@@ -78,10 +81,15 @@ impl<T: Clone> Part<T> {
             self.stage = Stage::Served;
             return Poll::Ready(Some(answer));
         }
-        match store.flights.join(&self.key, ticket, waker) {
-            Role::Follower => return Poll::Pending,
-            Role::Leader | Role::Loner => self.stage = Stage::Missed,
+        let role = store.flights.join(&self.key, ticket, waker);
+        drop(store);
+        if let Role::Follower(obstacle) = role {
+            if !obstacle.is_some_and(|obstacle| obstacle.may_wait_for(waker)) {
+                return Poll::Pending;
+            }
+            self.cache.update(|store, woken| store.flights.leave(&self.key, ticket, woken));
         }
+        self.stage = Stage::Missed;
         Poll::Ready(None)
     }
 
@@ -115,7 +123,21 @@ impl<T: Clone> Part<T> {
 }
 
 impl<T> Part<T> {
+    fn set_obstacle(&mut self, obstacle: Option<Obstacle>) {
+        let is_known = match (&self.obstacle, &obstacle) {
+            (Some(Obstacle::Gate(old)), Some(Obstacle::Gate(new))) => old.is(new),
+            (None, None) | (Some(Obstacle::Unknown), Some(Obstacle::Unknown)) => true,
+            _ => false,
+        };
+        let Some(ticket) = self.ticket.filter(|_| !is_known) else { return };
+        self.obstacle.clone_from(&obstacle);
+        self.cache.update(|store, woken| {
+            store.flights.set_obstacle((&self.key, ticket), obstacle, woken)
+        });
+    }
+
     fn withdraw(&mut self) {
+        self.set_obstacle(None);
         let Some(ticket) = self.ticket.take() else { return };
         self.cache.update(|store, woken| {
             store.flights.leave(&self.key, ticket, woken);
@@ -141,6 +163,7 @@ impl<W: Work<Output = T>, T: Clone> Work for Cached<W, T> {
     ) -> Poll<Attempted<T, W::Error>> {
         let this = self.project();
         this.part.begin_call();
+        this.part.set_obstacle(call.spec.nested.then_some(Obstacle::Unknown));
         let value = ready!(this.work.poll(call, cx))?;
         this.part.propose(&value, call);
         Poll::Ready(Ok(value))
@@ -151,6 +174,7 @@ impl<W: Work<Output = T>, T: Clone> Work for Cached<W, T> {
         this.work.signal(signal);
         match *signal {
             Signal::Accepted { now } => this.part.accept(nanos(now)),
+            Signal::Waiting(gate) => this.part.set_obstacle(Some(Obstacle::Gate(gate.clone()))),
             Signal::Failed(_) => this.part.candidate = None,
             Signal::FallBack(route) if route > *this.routes => this.part.withdraw(),
             _ => {}

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::task::Waker;
 
 use super::CacheKey;
+use crate::gate::GateHandle;
 use crate::pool::enclosing_lanes;
 use crate::sync::Arc;
 
@@ -13,12 +14,31 @@ pub(super) type Ticket = u64;
 
 pub(super) enum Role {
     Leader,
-    Follower,
+    Follower(Option<Obstacle>),
     /// It makes its own call, because the leader may be waiting for it.
     Loner,
 }
 
+/// What a leader waits for besides its own call.
+#[derive(Clone)]
+pub(super) enum Obstacle {
+    Gate(GateHandle),
+    /// It is a whole run, whose tasks may wait at any gate.
+    Unknown,
+}
+
+impl Obstacle {
+    /// Whether it may last until the follower with this waker has settled.
+    pub(super) fn may_wait_for(&self, follower: &Waker) -> bool {
+        enclosing_lanes(follower).skip(1).any(|lane| match self {
+            Self::Gate(gate) => gate.gate().waits_for(lane),
+            Self::Unknown => true,
+        })
+    }
+}
+
 struct Flight {
+    obstacle: Option<Obstacle>,
     leader: Ticket,
     leader_lane: usize,
     followers: BTreeMap<Ticket, Waker>,
@@ -40,6 +60,7 @@ impl Flights {
     /// Finds a task's role. It may be asked again, and a follower may then have become leader.
     pub(super) fn join(&mut self, key: &Arc<CacheKey>, ticket: Ticket, waker: &Waker) -> Role {
         let flight = self.by_key.entry(key.clone()).or_insert_with(|| Flight {
+            obstacle: None,
             leader: ticket,
             leader_lane: waker.data().addr(),
             followers: BTreeMap::new(),
@@ -48,7 +69,9 @@ impl Flights {
             return Role::Leader;
         }
         // A lane keeps one waker, whose clone runs no foreign code.
-        let Entry::Vacant(place) = flight.followers.entry(ticket) else { return Role::Follower };
+        let Entry::Vacant(place) = flight.followers.entry(ticket) else {
+            return Role::Follower(flight.obstacle.clone());
+        };
         let is_inside_leader = enclosing_lanes(waker).any(|lane| lane == flight.leader_lane);
         let may_close_cycle = enclosing_lanes(waker).nth(1).is_some()
             && self.waiting_within.contains_key(&flight.leader_lane);
@@ -58,7 +81,22 @@ impl Flights {
         for lane in enclosing_lanes(place.insert(waker.clone())).skip(1) {
             *self.waiting_within.entry(lane).or_default() += 1;
         }
-        Role::Follower
+        Role::Follower(flight.obstacle.clone())
+    }
+
+    /// Sets a leader's obstacle and returns the old one. Followers inside other tasks look again.
+    pub(super) fn set_obstacle(
+        &mut self,
+        (key, ticket): (&CacheKey, Ticket),
+        obstacle: Option<Obstacle>,
+        woken: &mut Vec<Waker>,
+    ) -> Option<Obstacle> {
+        let flight = self.by_key.get_mut(key).filter(|flight| flight.leader == ticket)?;
+        if obstacle.is_some() && !self.waiting_within.is_empty() {
+            let is_inner = |waker: &&Waker| enclosing_lanes(waker).nth(1).is_some();
+            woken.extend(flight.followers.values().filter(is_inner).cloned());
+        }
+        core::mem::replace(&mut flight.obstacle, obstacle)
     }
 
     pub(super) fn is_led_by(&self, key: &CacheKey, ticket: Ticket) -> bool {
