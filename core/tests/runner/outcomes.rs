@@ -169,7 +169,8 @@ fn once_is_never_repeated() {
     });
     let settled = service.run(service.runner().parallel(tasks));
     assert_eq!(service.calls(), 3);
-    assert!(settled.iter().all(|s| s.result().is_err_and(|failure| !failure.may_have_happened())));
+    let happened = settled.iter().map(|s| s.result().unwrap_err().may_have_happened());
+    assert!(happened.eq([false, false, true]));
 }
 
 #[test]

@@ -151,7 +151,7 @@ fn stop_when_drains_at_the_first_outcome_that_meets_it() {
         settled.result() == Ok(&2)
     });
     assert_eq!(briefs(&service.run(run)), [(Ok(0), 1), (Ok(1), 1), (Ok(2), 1), (Err(Stopped), 0)]);
-    assert_eq!(shown, [1, 2]);
+    assert_eq!(shown, [1, 2, 3, 0]);
 }
 
 #[test]
