@@ -5,8 +5,8 @@ use alloc::format;
 
 use super::headroom::{Headroom, Reply};
 use super::latency::LatencyWindow;
+use super::mean::Mean;
 use super::meter::Meter;
-use super::queue::Mean;
 use super::throttle::Throttle;
 use super::visit::{Caller, Stamp};
 use crate::clock::{Nanos, nanos};
@@ -64,9 +64,10 @@ impl Limits {
             && self.latency.as_ref().is_none_or(|latency| latency.is_idle(now))
     }
 
-    /// Drops what the service said or showed too long ago.
-    pub(super) fn forget(&mut self, now: Nanos) {
+    /// Ends a pause that is over, and drops what the service said or showed too long ago.
+    pub(super) fn advance(&mut self, now: Nanos) {
         self.throttle.take_if(|throttle| throttle.is_over(now));
+        self.throttle.iter_mut().for_each(|throttle| throttle.advance(now, self.serial + 1));
         self.request_headroom.take_if(|headroom| headroom.expires <= now);
         self.token_headroom.take_if(|headroom| headroom.expires <= now);
     }
@@ -127,7 +128,7 @@ impl Limits {
         self.charge_headroom(1.0, tokens as f64);
         self.latency.iter_mut().for_each(|latency| latency.start(now));
         let throttle = self.throttle.as_mut();
-        let is_peak = throttle.is_none_or(|it| it.start(now, serial, caller.weight, level));
+        let is_peak = throttle.is_none_or(|it| it.start(now, caller.weight, level));
         Stamp { level, is_peak, serial: Some(serial) }
     }
 

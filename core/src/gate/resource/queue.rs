@@ -10,6 +10,7 @@ use core::task::Waker;
 use slab::Slab;
 
 use super::door::Wakers;
+use super::mean::Mean;
 use super::visit::Caller;
 use crate::Name;
 use crate::clock::{NEVER, Nanos};
@@ -33,6 +34,8 @@ pub(super) struct Queue {
     /// Seats that have been promised permits, oldest first.
     called: BTreeMap<Key, usize>,
     promised: usize,
+    /// The seats in line whose runners have no clock.
+    untimed: BTreeMap<Key, usize>,
     newest: Option<usize>,
     counter: u64,
     call_length: Mean,
@@ -78,16 +81,6 @@ struct Line {
     suspects: usize,
 }
 
-/// A moving average, which is zero before the first sample.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Mean(pub(super) f64);
-
-impl Mean {
-    pub(super) fn add(&mut self, sample: f64) {
-        self.0 = if self.0 == 0.0 { sample } else { self.0 + (sample - self.0) / 16.0 };
-    }
-}
-
 impl Queue {
     pub(super) fn len(&self) -> usize {
         self.seats.len()
@@ -101,6 +94,10 @@ impl Queue {
     pub(super) fn head(&self) -> Option<usize> {
         let &(_, line) = self.turns.first()?;
         self.lines[line].waiting.values().next().copied()
+    }
+
+    pub(super) fn first_untimed(&self) -> Option<usize> {
+        self.untimed.values().next().copied()
     }
 
     pub(super) fn newest(&self) -> Option<usize> {
@@ -183,7 +180,7 @@ impl Queue {
         }
     }
 
-    /// Promises permits to `seat`, which is the head, and moves the turn on.
+    /// Promises permits to `seat`, and moves the turn on.
     pub(super) fn call(&mut self, seat: usize, now: Nanos) {
         let line = self.seats[seat].line;
         self.present_turn = self.present_turn.max(self.lines[line].turn.0);
@@ -256,6 +253,7 @@ impl Queue {
             Status::InLine => {
                 let line = &mut self.lines[seat.line];
                 line.waiting.remove(&seat.place);
+                self.untimed.remove(&seat.place);
                 if line.waiting.is_empty() {
                     self.turns.remove(&(line.turn, seat.line));
                 }
@@ -270,7 +268,10 @@ impl Queue {
 
     fn enter_line(&mut self, seat: usize, is_owed_a_turn: bool) {
         self.seats[seat].status = Status::InLine;
-        let Seat { line, place, .. } = self.seats[seat];
+        let Seat { line, place, caller, .. } = self.seats[seat];
+        if !caller.is_timed {
+            self.untimed.insert(place, seat);
+        }
         self.lines[line].waiting.insert(place, seat);
         if is_owed_a_turn || self.lines[line].waiting.len() == 1 {
             self.turns.remove(&(self.lines[line].turn, line));

@@ -61,7 +61,7 @@ impl State {
 
     fn advance(&mut self, now: Option<Nanos>) {
         self.now = self.now.max(now.unwrap_or(0));
-        self.limits.forget(self.now);
+        self.limits.advance(self.now);
     }
 
     /// Answers a fresh request, unless it has to wait.
@@ -76,7 +76,7 @@ impl State {
             return Some(Err(refusal));
         }
         let is_next = self.queue.head().is_none() && self.has_room_to_call(caller, in_use);
-        let may_try = is_next || caller.has_waited || self.skips_the_queue(caller);
+        let may_try = is_next || caller.has_waited;
         may_try.then(|| self.try_start(caller, in_use)).flatten().map(Ok)
     }
 
@@ -113,7 +113,7 @@ impl State {
             self.queue.remove(seat);
             return Ok(answer);
         }
-        let timer = if caller.is_timed { self.timer(seat, &caller, in_use) } else { NEVER };
+        let timer = if caller.is_timed { self.timer(seat, in_use) } else { NEVER };
         self.queue.park(seat, waker, timer);
         Err(timer)
     }
@@ -126,10 +126,12 @@ impl State {
             self.queue.record_length(outcome.tenant(), length);
         }
         let has_paused = self.limits.leave(pass, outcome, self.now, in_use.get());
+        // By another runner's clock, a short pause may be over already.
+        self.limits.advance(self.now);
         if let Some(throttle) = self.limits.throttle.as_ref().filter(|_| has_paused) {
             let now = self.now;
             self.queue
-                .wake_if(|caller| !caller.is_timed || throttle.objection(caller, now).is_some());
+                .wake_if(|caller| caller.is_timed && throttle.objection(caller, now).is_some());
         }
     }
 
@@ -148,7 +150,7 @@ impl State {
         }
     }
 
-    /// Returns when the head can start, if only time holds it back.
+    /// Returns when the head can start or will give up, if only time holds it back.
     fn call_ready(&mut self, in_use: InUse<'_>) -> Nanos {
         while let Some(head) = self.queue.head() {
             let caller = self.queue[head].caller;
@@ -156,10 +158,15 @@ impl State {
                 break;
             }
             let ready_at = self.limits.ready_at(&caller, self.now, in_use.get());
-            if ready_at > self.now {
-                return ready_at;
-            }
-            self.queue.call(head, self.now);
+            // A runner with no clock cannot wait out a pause, nor wait behind those who do.
+            let has_room = |&seat: &usize| self.has_room_to_call(&self.queue[seat].caller, in_use);
+            let next = if ready_at <= self.now { Some(head) } else { self.queue.first_untimed() };
+            let Some(next) = next.filter(has_room) else {
+                let gives_up_at =
+                    self.limits.throttle.as_ref().map(|it| it.gives_up_at(&caller, self.now));
+                return ready_at.min(gives_up_at.unwrap_or(NEVER));
+            };
+            self.queue.call(next, self.now);
         }
         NEVER
     }
@@ -176,7 +183,7 @@ impl State {
             .map_or(NEVER, |(_, due)| due.saturating_add(GRACE))
     }
 
-    fn timer(&mut self, seat: usize, caller: &Caller, in_use: InUse<'_>) -> Nanos {
+    fn timer(&mut self, seat: usize, in_use: InUse<'_>) -> Nanos {
         let head_at = self.call_ready(in_use);
         if self.queue[seat].status != Status::InLine {
             return self.now;
@@ -190,8 +197,7 @@ impl State {
             at = at.min(due.saturating_add(GRACE));
         }
         if self.queue.head() == Some(seat) {
-            let throttle = self.limits.throttle.as_ref();
-            at = at.min(head_at).min(throttle.map_or(NEVER, |it| it.gives_up_at(caller, self.now)));
+            at = at.min(head_at);
         }
         at.min(self.check_at(seat, head_at))
     }
@@ -205,7 +211,7 @@ impl State {
         }
         self.call_ready(in_use);
         let is_in_line = self.queue[seat].status == Status::InLine;
-        if is_in_line && !self.skips_the_queue(caller) && !self.has_kept_vigil(seat, in_use) {
+        if is_in_line && !self.has_kept_vigil(seat, in_use) {
             return None;
         }
         let stamp = self.try_start(caller, in_use);
@@ -223,13 +229,6 @@ impl State {
             && self.fits(caller, in_use.get());
         let absent = self.queue.first_called().filter(|_| is_watching).map(|(absent, _)| absent);
         self.queue.count_vigil(seat, absent) > GRACE_POLLS
-    }
-
-    /// A runner with no clock cannot wait out a pause, nor wait behind those who do.
-    fn skips_the_queue(&self, caller: &Caller) -> bool {
-        !caller.is_timed
-            && self.limits.throttle.as_ref().is_some_and(|it| it.is_paused(self.now))
-            && self.queue.head().is_some_and(|head| self.queue[head].caller.is_timed)
     }
 
     fn fits(&self, caller: &Caller, taken: usize) -> bool {

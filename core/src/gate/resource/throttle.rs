@@ -26,18 +26,32 @@ pub(super) struct Throttle {
     paused_until: Nanos,
     /// Drawn once for each pause: the largest of many draws would be alike in every process.
     jitter: f64,
-    /// Whether no call has started since the last pause began.
+    /// Whether a round has ended in refusals, and the next has not begun.
     is_stopped: bool,
-    /// The first call after that pause. Refusals of earlier ones are old news.
+    /// The first call of the round. Refusals of earlier ones are old news.
     first_serial: Option<u64>,
-    /// While a probe is out, the time at which silence counts as acceptance.
-    probe_until: Option<Nanos>,
+    probe: Probe,
     /// How many pauses in a row were followed by nothing but refusals.
     strikes: u32,
     /// The first refusal since the last success.
     failing_since: Option<Nanos>,
     /// The longest wait that the service has asked for and that is not over.
     demand: Demand,
+}
+
+/// After some pauses one call goes ahead alone. Its answer lets the others follow, and so does a
+/// `silence` much longer than refusals take.
+#[derive(Clone, Copy, Default)]
+enum Probe {
+    #[default]
+    None,
+    Due {
+        silence: Nanos,
+    },
+    Out {
+        silence: Nanos,
+        until: Nanos,
+    },
 }
 
 #[derive(Clone, Copy, Default)]
@@ -57,7 +71,7 @@ pub(super) enum Objection {
 }
 
 impl Throttle {
-    pub(super) fn is_paused(&self, now: Nanos) -> bool {
+    fn is_paused(&self, now: Nanos) -> bool {
         now < self.paused_until
     }
 
@@ -70,37 +84,47 @@ impl Throttle {
         now >= self.paused_until.saturating_add(self.learner.memory())
     }
 
+    /// Begins the next round if the pause is over. Its first call will have `next_serial`.
+    pub(super) fn advance(&mut self, now: Nanos, next_serial: u64) {
+        if !self.is_stopped || self.is_paused(now) {
+            return;
+        }
+        self.strikes = if self.learner.was_shut_out() { self.strikes.saturating_add(1) } else { 0 };
+        let refusal_time = self.learner.refusal_time();
+        self.probe = match (self.strikes, self.first_serial) {
+            (0, Some(_)) => Probe::None,
+            (0, None) => Probe::Due { silence: refusal_time.saturating_mul(2) },
+            _ => Probe::Due { silence: refusal_time.saturating_mul(4).max(SECOND) },
+        };
+        (self.is_stopped, self.first_serial) = (false, Some(next_serial));
+        self.learner.resume(self.paused_until);
+    }
+
+    fn probe_ends(&self) -> Nanos {
+        if let Probe::Out { until, .. } = self.probe { until } else { 0 }
+    }
+
     pub(super) fn ready_at(&mut self, now: Nanos, in_use: usize, weight: usize) -> Nanos {
-        if self.is_stopped {
+        if self.is_paused(now) {
             return self.paused_until;
         }
-        let learned = self.learner.ready_at(now, in_use, weight);
-        learned.max(self.paused_until).max(self.probe_until.unwrap_or(0))
+        self.learner.ready_at(now, in_use, weight).max(self.probe_ends())
     }
 
     /// Returns whether `level` is the highest since the last pause.
-    pub(super) fn start(&mut self, now: Nanos, serial: u64, weight: usize, level: usize) -> bool {
-        self.probe_until = None;
-        if self.is_stopped {
-            self.strikes =
-                if self.learner.was_shut_out() { self.strikes.saturating_add(1) } else { 0 };
-            let refusal_time = self.learner.refusal_time();
-            let silence = match self.strikes {
-                0 if self.first_serial.is_some() => 0,
-                0 => refusal_time.saturating_mul(2),
-                _ => refusal_time.saturating_mul(4).max(SECOND),
-            };
-            self.probe_until = Some(now.saturating_add(silence));
-            (self.is_stopped, self.first_serial) = (false, Some(serial));
-            self.learner.resume(now);
-        } else {
-            self.strikes = 0;
+    pub(super) fn start(&mut self, now: Nanos, weight: usize, level: usize) -> bool {
+        match self.probe {
+            Probe::Due { silence } => {
+                self.probe = Probe::Out { silence, until: now.saturating_add(silence) };
+            }
+            _ => (self.probe, self.strikes) = (Probe::None, 0),
         }
         self.learner.start(now, weight, level)
     }
 
-    fn is_recent(&self, stamp: Stamp) -> bool {
-        self.first_serial.is_none() || stamp.serial >= self.first_serial
+    /// Before the first round, every call is.
+    fn is_of_this_round(&self, stamp: Stamp) -> bool {
+        stamp.serial >= self.first_serial
     }
 
     /// Takes any ending but a refusal.
@@ -109,15 +133,16 @@ impl Throttle {
             self.failing_since = None;
             self.learner.answered(outcome.ended.saturating_sub(outcome.started));
         }
-        if self.first_serial.is_none() || !self.is_recent(stamp) {
+        if self.first_serial.is_none() || !self.is_of_this_round(stamp) {
             return;
         }
         if outcome.ending() == Ending::NotStarted {
             self.learner.not_started(outcome.ended, outcome.weight() as usize);
-            // If it was the probe, the next call is.
-            self.is_stopped |= self.probe_until.is_some_and(|until| until > outcome.ended);
         }
-        self.probe_until = None;
+        if let Probe::Out { silence, .. } = self.probe {
+            let is_answered = outcome.ending() == Ending::Answered;
+            self.probe = if is_answered { Probe::None } else { Probe::Due { silence } };
+        }
     }
 
     /// Returns whether a pause has begun, or the service has asked for a longer one.
@@ -131,9 +156,13 @@ impl Throttle {
         if !was_paused {
             self.jitter = f64::from(outcome.jitter()) * JITTER;
         }
-        if self.is_recent(stamp) {
-            (self.is_stopped, self.probe_until) = (true, None);
+        if self.is_of_this_round(stamp) {
+            (self.is_stopped, self.probe) = (true, Probe::None);
             self.learner.refused(stamp, outcome.weight() as usize, outcome.started, now);
+        }
+        // Calls may take longer than the patience, and those under way are no outage.
+        if !was_paused && self.learner.has_seen_acceptance(now) {
+            self.failing_since = None;
         }
         self.failing_since.get_or_insert(now);
 
@@ -172,7 +201,7 @@ impl Throttle {
 
     pub(super) fn objection(&self, caller: &Caller, now: Nanos) -> Option<Objection> {
         if !self.is_paused(now) {
-            let is_probing = self.probe_until.is_some_and(|until| now < until);
+            let is_probing = now < self.probe_ends();
             return (is_probing && caller.avoids_throttling).then_some(Objection::Avoided);
         }
         let Demand { wait, made_at, until } = self.demand;

@@ -1,0 +1,12 @@
+//! `Resource`, `Rate` and throttling, in virtual time.
+#![cfg(not(fanlane_loom))]
+
+mod fairness;
+mod latency;
+mod overload;
+mod permits;
+mod rates;
+mod scenario;
+mod support;
+mod throttling;
+mod unpolled;
