@@ -79,7 +79,8 @@ fn a_slot_counts_from_the_real_start() {
     let database = Resource::new("db", 5);
     let holder = world.runner().run(world.call(secs(10)).using(database.weighted(5)));
     let tasks = (0..3).map(|_| world.call(secs(1)).using(&resource).using(&database));
-    world.clock.block_on(both(holder, world.runner().parallel(tasks)));
+    let (holder, _) = world.clock.block_on(both(holder, world.runner().parallel(tasks)));
+    assert!(holder.is_ok());
     assert_eq!(*world.starts.borrow(), [0, 10, 11, 12].map(secs));
 }
 
