@@ -223,12 +223,14 @@ impl State {
 
     /// Whether a waiter with no clock has yielded long enough to one that does not come.
     fn has_kept_vigil(&mut self, seat: usize, in_use: InUse<'_>) -> bool {
-        let caller = &self.queue[seat].caller;
-        let is_watching = !caller.is_timed
-            && self.check_at(seat, NEVER) != NEVER
-            && self.fits(caller, in_use.get());
-        let absent = self.queue.first_called().filter(|_| is_watching).map(|(absent, _)| absent);
-        self.queue.count_vigil(seat, absent) > GRACE_POLLS
+        let caller = self.queue[seat].caller;
+        let is_watching = !caller.is_timed && self.fits(&caller, in_use.get()) && {
+            let head_at = self.call_ready(in_use);
+            self.check_at(seat, head_at) != NEVER
+        };
+        // The head counts too: it may wait for a time that this waiter cannot sleep until.
+        let ahead = self.queue.first_called().map(|(absent, _)| absent).or(self.queue.head());
+        self.queue.count_vigil(seat, ahead.filter(|_| is_watching)) > GRACE_POLLS
     }
 
     fn fits(&self, caller: &Caller, taken: usize) -> bool {
