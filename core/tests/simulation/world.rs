@@ -1,0 +1,120 @@
+//! What the runs of one seed share: time, chance, gates, and the books that are audited.
+
+use std::cell::{Cell, RefCell};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use fanlane::testing::{VirtualClock, VirtualSleep};
+use fanlane::{Cache, CancelToken, Clock, Event, Hedge, Step};
+use fastrand::Rng;
+
+use crate::limits::Limits;
+
+pub(crate) struct World {
+    pub(crate) clock: VirtualClock,
+    pub(crate) limits: Limits,
+    pub(crate) cache: Cache<u32>,
+    pub(crate) hedge: Hedge,
+    /// A parent, and then its children.
+    pub(crate) tokens: [CancelToken; 3],
+    /// One call in this many goes wrong.
+    pub(crate) fault_odds: u32,
+    pub(crate) calls: Cell<u32>,
+    pub(crate) names: Cell<u32>,
+    events: Arc<Mutex<Events>>,
+    random: RefCell<Rng>,
+    is_verbose: bool,
+}
+
+#[derive(Debug, Default)]
+struct Events {
+    unsettled: i64,
+    running: i64,
+    started: u32,
+}
+
+impl World {
+    pub(crate) fn new(seed: u64, is_verbose: bool) -> Self {
+        let mut random = Rng::with_seed(seed);
+        let parent = CancelToken::new();
+        Self {
+            clock: VirtualClock::with_seed(seed),
+            limits: Limits::new(&mut random),
+            cache: Cache::new(random.usize(..4), Duration::from_secs(random.u64(1..20))),
+            hedge: Hedge::after(Duration::from_millis(random.u64(..4) * 500)).max_share(1.0),
+            tokens: [parent.clone(), parent.child(), parent.child()],
+            fault_odds: [2, 4, 12, 100][random.usize(..4)],
+            calls: Cell::new(0),
+            names: Cell::new(0),
+            events: Arc::default(),
+            random: RefCell::new(random),
+            is_verbose,
+        }
+    }
+
+    pub(crate) fn below(&self, end: usize) -> usize {
+        self.random.borrow_mut().usize(..end)
+    }
+
+    pub(crate) fn one_in(&self, odds: u32) -> bool {
+        self.random.borrow_mut().u32(..odds) == 0
+    }
+
+    pub(crate) fn pick<T: Copy>(&self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
+    /// A few round times, so that things often happen at the same instant.
+    pub(crate) fn span(&self) -> Duration {
+        Duration::from_millis(self.pick(&[0, 0, 10, 500, 500, 1_000, 1_000, 3_000, 20_000]))
+    }
+
+    pub(crate) fn pause(&self) -> VirtualSleep {
+        self.clock.sleep(self.span())
+    }
+
+    pub(crate) fn stop_some_runs(&self) {
+        let token = &self.tokens[self.below(3)];
+        if self.one_in(2) {
+            token.cancel("by chance")
+        } else {
+            token.drain("by chance")
+        }
+        self.log(format_args!("stopped {token:?}"));
+    }
+
+    pub(crate) fn log(&self, line: std::fmt::Arguments<'_>) {
+        if self.is_verbose {
+            eprintln!("{:?} {line}", self.clock.now());
+        }
+    }
+
+    pub(crate) fn observer(&self) -> impl Fn(&Event<'_>) + use<> {
+        let (events, clock, is_verbose) =
+            (self.events.clone(), self.clock.clone(), self.is_verbose);
+        move |event| {
+            if is_verbose {
+                eprintln!("{:?} {} {:?}", clock.now(), event.task, event.step);
+            }
+            let mut events = events.lock().unwrap();
+            match event.step {
+                Step::Queued => events.unsettled += 1,
+                Step::Settled { .. } => events.unsettled -= 1,
+                Step::Started { .. } => {
+                    events.running += 1;
+                    events.started += u32::from(!event.is_nested_run);
+                }
+                Step::Ended { .. } => events.running -= 1,
+                _ => {}
+            }
+        }
+    }
+
+    /// Checks that everything balances, once every run has ended or been dropped.
+    pub(crate) fn audit(&self) {
+        let events = self.events.lock().unwrap();
+        assert_eq!((events.unsettled, events.running, events.started), (0, 0, self.calls.get()));
+        assert_eq!(self.cache.stats().in_flight, 0);
+        self.limits.audit();
+    }
+}
