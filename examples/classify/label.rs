@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 /// Sixty model-written tickets.
 pub(crate) const SAMPLE: &str = include_str!("tickets.jsonl");
 
-const INSTRUCTIONS: &str = r#"You sort customer support tickets. Reply with a JSON object that has two fields.
+const INSTRUCTIONS: &str = r#"You sort customer support tickets. Reply with only a JSON object like {"category": "other", "priority": "low"}.
 "category" is one of "billing", "bug", "account", "feature", "other".
 "priority" is one of "low", "normal", "high"."#;
 
@@ -36,7 +36,10 @@ enum Priority {
 
 pub(crate) fn request(body: &str, max_tokens: u32) -> Request {
     // Quoted, so that the model can tell the customer's words from ours.
-    let prompt = format!("Ticket: {}\nSort it, as JSON.", serde_json::Value::from(body));
+    let prompt = format!(
+        "Ticket: {}\nGive its category and priority, as JSON.",
+        serde_json::Value::from(body)
+    );
     Request::new(prompt).system(INSTRUCTIONS).max_tokens(max_tokens)
 }
 

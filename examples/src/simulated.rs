@@ -6,7 +6,7 @@ use std::time::Duration;
 use fanlane::testing::{SimError, SimProfile, SimProvider};
 use fanlane::{Clock, Usage};
 use fanlane_llm::{
-    BoxModel, Complete, Completion, ErrorKind, ModelError, Request, Role, StopReason, from_fn,
+    BoxModel, Complete, Completion, ErrorKind, ModelError, Request, StopReason, from_fn,
 };
 
 /// The simulated model's name.
@@ -51,7 +51,7 @@ where
 }
 
 fn misbehave(request: &Request, answer: String) -> String {
-    let is_corrected = request.messages.iter().any(|message| message.role == Role::Assistant);
+    let is_corrected = request.messages.iter().any(|message| message.text.contains("was rejected"));
     let prompt = request.messages.first().map(|message| &message.text);
     match BuildHasherDefault::<DefaultHasher>::default().hash_one(prompt) % 16 {
         _ if is_corrected || !answer.starts_with(['{', '[']) => answer,

@@ -30,6 +30,7 @@
 extern crate alloc;
 
 mod brief;
+mod cache_key;
 mod completion;
 mod error;
 mod extract;

@@ -10,13 +10,11 @@ const MAX_RAISED_CAP: u32 = 4 * Request::DEFAULT_MAX_TOKENS;
 /// How much of a rejected reply, or of the complaint about it, goes back to the model.
 const SHOWN_BYTES: usize = 8 << 10;
 
-/// How much of a cut-off reply does. More would only invite the model to go on with it.
-const SHOWN_BYTES_OF_CUT_OFF: usize = 200;
-
-/// The caller's request, followed by at most one rejected reply and what was wrong with it.
+/// The caller's request, followed by at most one correction.
 pub(super) struct Dialogue {
     request: Request,
-    own_messages: usize,
+    /// How many messages are the caller's, and how many bytes of the last of them.
+    own: (usize, usize),
     may_raise_cap: bool,
     asked_for_less: bool,
     revision: u32,
@@ -25,7 +23,10 @@ pub(super) struct Dialogue {
 impl Dialogue {
     pub(super) fn new(request: Request) -> Self {
         Self {
-            own_messages: request.messages.len(),
+            own: (
+                request.messages.len(),
+                request.messages.last().map_or(0, |last| last.text.len()),
+            ),
             may_raise_cap: request.max_tokens.is_none(),
             asked_for_less: false,
             revision: 0,
@@ -42,51 +43,51 @@ impl Dialogue {
         self.revision
     }
 
-    pub(super) fn complain(&mut self, reply: &str, reason: &str, wants_json: bool) {
-        let wanted = if wants_json { "only the corrected JSON" } else { "a corrected answer" };
-        let reason = excerpt(reason, SHOWN_BYTES);
-        let complaint = format!("That reply cannot be used: {reason}\nReply again with {wanted}.");
-        self.follow_up(excerpt(reply, SHOWN_BYTES), complaint);
+    /// Pass the reply only if it is worth mending: a model tends to repeat what it is shown.
+    pub(super) fn complain(&mut self, reply: Option<&str>, reason: &str, wants_json: bool) {
+        let (wanted, reason) =
+            (if wants_json { "only the JSON" } else { "a better one" }, excerpt(reason));
+        self.correct(
+            reply,
+            format!("Your last reply was rejected: {reason}\nReply again with {wanted}."),
+        );
     }
 
     /// Changes the request after a cut-off reply, or returns `false` if nothing is left to try.
-    pub(super) fn make_room(&mut self, reply: &str) -> bool {
+    pub(super) fn make_room(&mut self) -> bool {
         let cap = self.request.output_cap();
         if self.may_raise_cap && cap < MAX_RAISED_CAP {
             self.request.max_tokens = Some(cap * 2);
-            self.revision += 1;
-            return true;
-        }
-        if self.asked_for_less {
+            self.revision = self.revision.wrapping_add(1);
+        } else if !self.asked_for_less {
+            self.asked_for_less = true;
+            let plea = "Your last reply was rejected: it was too long and was cut off.\n\
+                        Reply again, much shorter, with only what was asked for.";
+            self.correct(None, plea.into());
+        } else {
             return false;
         }
-        self.asked_for_less = true;
-        let plea = format!(
-            "That reply was cut off at {cap} tokens. Start again and be much shorter, with no \
-             explanation."
-        );
-        self.follow_up(excerpt(reply, SHOWN_BYTES_OF_CUT_OFF), plea);
         true
     }
 
-    fn follow_up(&mut self, reply: String, complaint: String) {
+    fn correct(&mut self, reply: Option<&str>, correction: String) {
         self.revision = self.revision.wrapping_add(1);
-        self.request.messages.truncate(self.own_messages);
-        self.request.messages.extend([
-            Message { role: Role::Assistant, text: reply },
-            Message { role: Role::User, text: complaint },
-        ]);
+        let (messages, (count, last_bytes)) = (&mut self.request.messages, self.own);
+        messages.truncate(count);
+        if let Some(last) = messages.last_mut() {
+            last.text.truncate(last_bytes);
+        }
+        messages.extend(reply.map(|reply| Message { role: Role::Assistant, text: excerpt(reply) }));
+        match messages.last_mut() {
+            // Many chat templates refuse two turns of the user's in a row.
+            Some(Message { role: Role::User, text }) => text.extend(["\n\n", &correction]),
+            _ => messages.push(Message { role: Role::User, text: correction }),
+        }
     }
 }
 
-/// The start of `text`. It is never blank, which providers refuse in a message.
-fn excerpt(text: &str, bytes: usize) -> String {
-    match text.trim() {
-        "" => "(nothing)".into(),
-        text if text.len() <= bytes => text.into(),
-        text => {
-            let end = (0..=bytes).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
-            format!("{}…", &text[..end])
-        }
-    }
+fn excerpt(text: &str) -> String {
+    let text = text.trim();
+    let end = (0..=SHOWN_BYTES).rfind(|&end| text.is_char_boundary(end)).unwrap_or(0);
+    if end == text.len() { text.into() } else { format!("{}…", &text[..end]) }
 }

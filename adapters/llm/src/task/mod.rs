@@ -10,7 +10,8 @@ use alloc::string::{String, ToString};
 use fanlane::{Name, Task, Work};
 use serde::de::DeserializeOwned;
 
-use crate::{Complete, ModelError, Request, extract};
+use crate::{Complete, ExtractError, ModelError, Request, extract};
+use work::{Complaint, Reader};
 
 /// A task that asks `model` for a `T`, written as JSON. Say in the prompt what the JSON should
 /// look like, or give the request a [schema](Request::schema).
@@ -46,9 +47,13 @@ pub fn llm_task<T: DeserializeOwned>(
             Some(schema) => schema.extract(reply),
             None => extract(reply),
         };
-        value.map_err(|error| error.to_string())
+        value.map_err(|error| {
+            let is_about_a_part =
+                matches!(&error, ExtractError::WrongShape { path, .. } if !path.is_empty());
+            Complaint { reason: error.to_string(), is_about_a_part }
+        })
     };
-    work::task(name.into(), model, request.into(), work::Reader { read, wants_json: true })
+    work::task(name.into(), model, request.into(), Reader { read, wants_json: true })
 }
 
 /// Like [`llm_task`], and sends the schema of `T` to the provider's structured output.
@@ -85,8 +90,8 @@ pub fn text_task(
     request: impl Into<Request>,
 ) -> Task<impl Work<Output = String, Error = ModelError>> {
     let read = |_: &Request, reply: &str| match reply.trim() {
-        "" => Err("the reply is empty".into()),
+        "" => Err(Complaint { reason: "the reply is empty".into(), is_about_a_part: false }),
         _ => Ok(reply.into()),
     };
-    work::task(name.into(), model, request.into(), work::Reader { read, wants_json: false })
+    work::task(name.into(), model, request.into(), Reader { read, wants_json: false })
 }

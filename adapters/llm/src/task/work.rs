@@ -14,8 +14,14 @@ use crate::{Complete, Completion, ErrorKind, ModelError, ModelInfo, Request, Sto
 
 /// Turns a finished reply into the task's value, or into a complaint.
 pub(super) struct Reader<T> {
-    pub(super) read: fn(&Request, &str) -> Result<T, String>,
+    pub(super) read: fn(&Request, &str) -> Result<T, Complaint>,
     pub(super) wants_json: bool,
+}
+
+pub(super) struct Complaint {
+    pub(super) reason: String,
+    /// Whether it is about one part of a reply that is otherwise worth keeping.
+    pub(super) is_about_a_part: bool,
 }
 
 pub(super) fn task<M: Complete<Future = Fut>, Fut, T>(
@@ -78,9 +84,10 @@ where
         this.running.signal(signal);
         let Signal::Failed(feedback) = signal else { return };
         let Exchange { dialogue, reader, reply } = this.exchange;
-        let Some(Reply { text, is_whole }) = reply.take() else { return };
-        if is_whole && feedback.kind() == FailureKind::Invalid {
-            dialogue.complain(&text, feedback.reason().unwrap_or("invalid"), reader.wants_json);
+        let Some(Reply { text, remedy }) = reply.take() else { return };
+        if remedy != Remedy::None && feedback.kind() == FailureKind::Invalid {
+            let shown = (remedy == Remedy::Mend).then_some(text.as_str());
+            dialogue.complain(shown, feedback.reason().unwrap_or("invalid"), reader.wants_json);
         }
         let prices = this.model.info().prices.as_ref();
         feedback.set_estimate(usage::estimate(dialogue.request(), prices));
@@ -97,7 +104,16 @@ struct Exchange<T> {
 
 struct Reply {
     text: String,
-    is_whole: bool,
+    remedy: Remedy,
+}
+
+/// What the model is asked to do if its reply is rejected.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Remedy {
+    Mend,
+    StartOver,
+    /// The request has been changed already, or will not be sent again.
+    None,
 }
 
 impl<T> Exchange<T> {
@@ -119,25 +135,31 @@ impl<T> Exchange<T> {
         }
 
         let invalid = |reason: String| Failure::new(FailureKind::Invalid).with_reason(reason);
-        let result = match stop {
-            StopReason::Finished => {
-                (self.reader.read)(self.dialogue.request(), &text).map_err(invalid)
+        let (result, remedy) = match stop {
+            StopReason::Finished => match (self.reader.read)(self.dialogue.request(), &text) {
+                Ok(value) => (Ok(value), Remedy::Mend),
+                Err(Complaint { reason, is_about_a_part }) => (
+                    Err(invalid(reason)),
+                    if is_about_a_part { Remedy::Mend } else { Remedy::StartOver },
+                ),
+            },
+            StopReason::Unfinished => {
+                (Err(invalid("the reply stops short of an answer".into())), Remedy::StartOver)
             }
-            StopReason::Unfinished => Err(invalid("the reply stops short of an answer".into())),
             StopReason::CutOff => {
                 let cap = self.dialogue.request().output_cap();
                 // A hedge's twin may have changed the request already.
-                let differs =
-                    revision != self.dialogue.revision() || self.dialogue.make_room(&text);
+                let differs = revision != self.dialogue.revision() || self.dialogue.make_room();
                 let verdict = if differs { Verdict::Retry } else { Verdict::Fail };
                 let reason = format!("the reply was cut off; `max_tokens` is {cap}");
-                Err(invalid(reason).with_verdict(verdict))
+                (Err(invalid(reason).with_verdict(verdict)), Remedy::None)
             }
             StopReason::Declined => {
-                Err(failure(ModelError::new(ErrorKind::Declined, "the model declined to answer")))
+                let error = ModelError::new(ErrorKind::Declined, "the model declined to answer");
+                (Err(failure(error)), Remedy::None)
             }
         };
-        self.reply = Some(Reply { text, is_whole: stop != StopReason::CutOff });
+        self.reply = Some(Reply { text, remedy });
         result
     }
 }
