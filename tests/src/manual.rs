@@ -10,4 +10,7 @@ macro_rules! pages {
 // Keep the list in alphabetical order.
 pages! {
     extraction: "docs/extraction.md",
+    graphs: "docs/graphs.md",
+    races_and_loops: "docs/races-and-loops.md",
+    side_effects: "docs/side-effects.md",
 }

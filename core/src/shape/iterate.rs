@@ -25,13 +25,13 @@ impl<C: Clock> Runner<C> {
     /// that gives the next state, and the rules of [`Iterate`] say when to stop sooner.
     ///
     /// ```
-    /// use fanlane::{Runner, StopReason, task};
+    /// use fanlane::{Runner, ExitReason, task};
     /// # futures_lite::future::block_on(async {
     /// let end = Runner::untimed()
     ///     .iterate(1_u32, 20, |&n| task("double", move |_| async move { Ok::<_, ()>(2 * n) }))
     ///     .accept(|&n| n > 100)
     ///     .await;
-    /// assert_eq!((end.reason, end.state, end.steps), (StopReason::Accepted, 128, 7));
+    /// assert_eq!((end.reason, end.state, end.steps), (ExitReason::Accepted, 128, 7));
     /// # });
     /// ```
     pub fn iterate<S, F, W>(
@@ -186,7 +186,7 @@ where
 #[must_use = "the state may not have been accepted"]
 pub struct Iterated<S, E> {
     /// Why it stopped.
-    pub reason: StopReason<E>,
+    pub reason: ExitReason<E>,
     /// The last state that a step gave, or the first state if none did.
     pub state: S,
     /// How many steps gave a state.
@@ -204,13 +204,13 @@ impl<S, E> Iterated<S, E> {
     /// The failure that stopped the loop, or else one of the kind
     /// [`Invalid`](FailureKind::Invalid) that gives the reason.
     pub fn into_result(self) -> Result<S, Failure<E>> {
-        use StopReason::{Accepted, Budget, Deadline, Failed};
+        use ExitReason::{Accepted, Budget, Deadline, Failed};
         match self.reason {
             Accepted => Ok(self.state),
             Budget(failure) | Deadline(failure) | Failed(failure) => Err(failure),
             other => {
                 let mut reason = other.summary().to_string();
-                let question = if let StopReason::Escalated(text) = &other { text } else { "" };
+                let question = if let ExitReason::Escalated(text) = &other { text } else { "" };
                 reason.extend([": ", question].into_iter().filter(|_| !question.is_empty()));
                 reason.extend(self.unresolved.iter().flat_map(|name| ["; unresolved: ", name]));
                 Err(Failure::new(FailureKind::Invalid).with_reason(reason))
@@ -231,7 +231,7 @@ impl<S, E> Fallible for Iterated<S, E> {
 /// Why a loop stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum StopReason<E> {
+pub enum ExitReason<E> {
     /// The state passed every check, and no dependency was unresolved.
     Accepted,
     /// The loop took all the steps that it was allowed.
@@ -248,7 +248,7 @@ pub enum StopReason<E> {
     Failed(Failure<E>),
 }
 
-impl<E> StopReason<E> {
+impl<E> ExitReason<E> {
     fn of(failure: Failure<E>) -> Self {
         match failure.kind() {
             FailureKind::Budget => Self::Budget(failure),
@@ -268,7 +268,7 @@ impl<E> StopReason<E> {
     }
 }
 
-impl<E: fmt::Display> fmt::Display for StopReason<E> {
+impl<E: fmt::Display> fmt::Display for ExitReason<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Budget(failure) | Self::Deadline(failure) | Self::Failed(failure) => {
@@ -297,7 +297,7 @@ enum Phase<E> {
     New,
     Between,
     Stepping,
-    Stopped(StopReason<E>),
+    Stopped(ExitReason<E>),
 }
 
 impl<S, F, R: FnMut(&S, &mut Findings), E> Steps<S, F, R, E> {
@@ -306,13 +306,13 @@ impl<S, F, R: FnMut(&S, &mut Findings), E> Steps<S, F, R, E> {
         let judged = catching(|| self.state.iter().for_each(|s| (self.rules)(s, &mut findings)));
         self.unresolved = findings.unresolved;
         self.phase = Phase::Stopped(match (judged, findings.escalation) {
-            (Err(panic), _) => StopReason::Failed(panic),
-            (_, Some(question)) => StopReason::Escalated(question),
+            (Err(panic), _) => ExitReason::Failed(panic),
+            (_, Some(question)) => ExitReason::Escalated(question),
             _ if findings.is_acceptable == Some(true) && self.unresolved.is_empty() => {
-                StopReason::Accepted
+                ExitReason::Accepted
             }
-            _ if findings.is_stalled => StopReason::Stalled,
-            _ if self.steps == self.max_steps => StopReason::StepLimit,
+            _ if findings.is_stalled => ExitReason::Stalled,
+            _ if self.steps == self.max_steps => ExitReason::StepLimit,
             _ => return self.phase = Phase::Between,
         });
     }
@@ -323,7 +323,7 @@ impl<S, F, R: FnMut(&S, &mut Findings), E> Steps<S, F, R, E> {
         }
         let reason = match (core::mem::replace(&mut self.phase, Phase::Stepping), halt) {
             (Phase::Stopped(reason), _) => reason,
-            (_, Some(halt)) => StopReason::of(halt.failure()),
+            (_, Some(halt)) => ExitReason::of(halt.failure()),
             (_, None) => unreachable!("a loop goes on until it or its run is stopped"),
         };
         let state = self.state.take().expect("a loop ends once");
@@ -358,7 +358,7 @@ where
                 Next::Item(Attempts::new(task))
             }
             Err(panic) => {
-                self.phase = Phase::Stopped(StopReason::Failed(panic));
+                self.phase = Phase::Stopped(ExitReason::Failed(panic));
                 Next::Done
             }
         }
@@ -376,7 +376,7 @@ where
                 self.judge();
                 lane.run.time_passed();
             }
-            Err(failure) => self.phase = Phase::Stopped(StopReason::of(failure)),
+            Err(failure) => self.phase = Phase::Stopped(ExitReason::of(failure)),
         }
         Poll::Ready(())
     }

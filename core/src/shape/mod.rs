@@ -13,7 +13,7 @@ mod stages;
 mod stop_when;
 mod workflow;
 
-pub use iterate::{Iterate, Iterated, StopReason};
+pub use iterate::{ExitReason, Iterate, Iterated};
 pub use pipeline::Pipeline;
 pub use race::Race;
 pub use single::Single;

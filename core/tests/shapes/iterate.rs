@@ -1,5 +1,5 @@
 use fanlane::testing::VirtualClock;
-use fanlane::{Budget, CancelToken, Clock, FailureKind, StopReason, Task, Usage, Work};
+use fanlane::{Budget, CancelToken, Clock, ExitReason, FailureKind, Task, Usage, Work};
 
 use crate::{Error, after, interrupted, runner, secs};
 
@@ -12,7 +12,7 @@ fn every_check_must_accept() {
     let clock = &VirtualClock::new();
     let counting = runner(clock).iterate(1, 99, |&n| count_up(clock, n));
     let end = clock.block_on(counting.accept(|n| n % 2 == 0).accept(|n| n % 3 == 0));
-    assert_eq!((&end.reason, end.steps, end.usage.total_tokens()), (&StopReason::Accepted, 5, 50));
+    assert_eq!((&end.reason, end.steps, end.usage.total_tokens()), (&ExitReason::Accepted, 5, 50));
     assert_eq!(end.into_result(), Ok(6));
 }
 
@@ -20,7 +20,7 @@ fn every_check_must_accept() {
 fn an_acceptable_first_state_takes_no_step() {
     let clock = &VirtualClock::new();
     let end = clock.block_on(runner(clock).iterate(0, 9, |&n| count_up(clock, n)).accept(|_| true));
-    assert_eq!((end.reason, end.steps, clock.now()), (StopReason::Accepted, 0, secs(0)));
+    assert_eq!((end.reason, end.steps, clock.now()), (ExitReason::Accepted, 0, secs(0)));
 }
 
 #[test]
@@ -28,7 +28,7 @@ fn the_step_limit_always_holds() {
     let clock = &VirtualClock::new();
     for limit in [0, 1, 2_000] {
         let end = clock.block_on(runner(clock).iterate(0, limit, |&n| count_up(clock, n)));
-        assert_eq!((end.reason, end.state, end.steps), (StopReason::StepLimit, limit, limit));
+        assert_eq!((end.reason, end.state, end.steps), (ExitReason::StepLimit, limit, limit));
     }
 }
 
@@ -36,7 +36,7 @@ fn the_step_limit_always_holds() {
 fn the_last_allowed_step_can_be_accepted() {
     let clock = &VirtualClock::new();
     let counting = runner(clock).iterate(0, 3, |&n| count_up(clock, n)).accept(|&n| n == 3);
-    assert_eq!(clock.block_on(counting).reason, StopReason::Accepted);
+    assert_eq!(clock.block_on(counting).reason, ExitReason::Accepted);
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn new_evidence_resets_the_count_and_circles_do_not() {
     let evidence = ['a', 'a', 'b', 'a', 'c', 'b', 'a', 'd'];
     let counting = runner(clock).iterate(0, 99, |&n| count_up(clock, n));
     let end = clock.block_on(counting.stall_after(2, |&n| evidence[n as usize]));
-    assert_eq!((end.reason, end.state), (StopReason::Stalled, 6));
+    assert_eq!((end.reason, end.state), (ExitReason::Stalled, 6));
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn escalation_comes_before_acceptance() {
     let clock = &VirtualClock::new();
     let counting = runner(clock).iterate(0, 9, |&n| count_up(clock, n)).accept(|&n| n == 2);
     let end = clock.block_on(counting.escalate(|&n| (n == 2).then_some("may I delete it?")));
-    assert_eq!(end.reason, StopReason::Escalated("may I delete it?".into()));
+    assert_eq!(end.reason, ExitReason::Escalated("may I delete it?".into()));
     assert_eq!(end.into_result().unwrap_err().reason(), Some("escalated: may I delete it?"));
 }
 
@@ -76,11 +76,11 @@ fn the_budget_and_the_deadline_stop_it_with_the_last_state() {
     let clock = &VirtualClock::new();
     let poor = runner(clock).budget(&Budget::tokens(35));
     let end = clock.block_on(poor.iterate(0, 99, |&n| count_up(clock, n)));
-    assert!(matches!((end.reason, end.state), (StopReason::Budget(_), 3)));
+    assert!(matches!((end.reason, end.state), (ExitReason::Budget(_), 3)));
 
     let hurried = runner(clock).deadline(secs(5));
     let end = clock.block_on(hurried.iterate(0, 99, |&n| count_up(clock, n)));
-    assert!(matches!((end.reason, end.state), (StopReason::Deadline(_), 2)));
+    assert!(matches!((end.reason, end.state), (ExitReason::Deadline(_), 2)));
 }
 
 #[test]
