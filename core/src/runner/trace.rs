@@ -20,6 +20,11 @@ mod on {
     use crate::runner::{Policy, Record};
     use crate::task::Spec;
 
+    /// OpenTelemetry's integers are signed, and it exports an unsigned one as text.
+    fn signed(number: impl TryInto<i64>) -> i64 {
+        number.try_into().unwrap_or(i64::MAX)
+    }
+
     /// Boxed, and absent when nobody listens, so that it adds little to every lane.
     #[derive(Default)]
     pub(crate) struct Span(Option<alloc::boxed::Box<tracing::Span>>);
@@ -40,7 +45,7 @@ mod on {
         }
 
         pub(crate) fn run(policy: &Policy) -> Self {
-            let (concurrency, tenant) = (policy.concurrency, policy.tenant.as_deref());
+            let (concurrency, tenant) = (signed(policy.concurrency), policy.tenant.as_deref());
             Self::new(tracing::info_span!(target: "fanlane", "run", concurrency, tenant))
         }
 
@@ -48,15 +53,16 @@ mod on {
         pub(crate) fn task(&self, spec: &Spec, index: usize) -> Self {
             Self::new(tracing::info_span!(
                 target: "fanlane", parent: self.id(), "task",
-                task = &*spec.name, kind = spec.kind, index, otel.status_code = field::Empty,
+                task = &*spec.name, kind = spec.kind, index = signed(index), otel.status_code = field::Empty,
             ))
         }
 
         #[inline]
         pub(crate) fn attempt(&self, attempt: u32, hedge: bool) -> Self {
-            Self::new(
-                tracing::info_span!(target: "fanlane", parent: self.id(), "attempt", attempt, hedge, ending = field::Empty),
-            )
+            Self::new(tracing::info_span!(
+                target: "fanlane", parent: self.id(), "attempt",
+                attempt = signed(attempt), hedge, ending = field::Empty,
+            ))
         }
 
         #[inline]
@@ -86,16 +92,16 @@ mod on {
                 target: "fanlane", parent: span.id(),
                 task = &*spec.name,
                 kind = spec.kind,
-                index = record.index,
+                index = signed(record.index),
                 ok = failure.is_none(),
                 failure = failure.map(field::display),
-                attempts = record.attempts,
+                attempts = signed(record.attempts),
                 cache_hit = record.is_cache_hit(),
                 run_secs = Duration::from_nanos(record.ran).as_secs_f64(),
                 queue_secs = Duration::from_nanos(record.queued).as_secs_f64(),
-                input_tokens = record.usage().input_tokens,
-                output_tokens = record.usage().output_tokens,
-                cost_nanos = record.usage().cost.as_nanos(),
+                input_tokens = signed(record.usage().input_tokens),
+                output_tokens = signed(record.usage().output_tokens),
+                cost_nanos = signed(record.usage().cost.as_nanos()),
                 "settled",
             );
         }
