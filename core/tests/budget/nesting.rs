@@ -1,6 +1,8 @@
 //! Budgets within budgets, and runs within tasks.
 
-use fanlane::{Budget, FailureKind, Usage, task};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+use fanlane::{Budget, CancelToken, FailureKind, Resource, Usage, task};
 
 use crate::{Service, kind, reason, successes};
 
@@ -77,4 +79,26 @@ fn a_run_nested_as_a_task_is_charged_once() {
     let batch = |n: u32| runner.parallel((0..3).map(|_| service.estimated(30, 5))).into_task(n);
     service.run_wide(&budget, (0..2).map(batch));
     assert_eq!((service.calls.get(), budget.spent()), (6, 30));
+}
+
+#[test]
+fn tasks_that_need_several_gates_do_not_keep_making_way_for_each_other() {
+    for seed in 0..200 {
+        let (service, mut random) = (Service::default(), fastrand::Rng::with_seed(seed));
+        let budgets = [(); 3].map(|()| Budget::tokens(10));
+        let resource = Resource::new("resource", 2);
+        let gates =
+            [budgets[0].as_ref(), budgets[1].as_ref(), budgets[2].as_ref(), resource.as_ref()];
+        let tasks = (0..12).map(|_| {
+            let [a, b, c] = [(); 3].map(|()| gates[random.usize(..4)]);
+            service.estimated(random.u64(4..=10), 0).using(a).using(b).using(c)
+        });
+        let (stop, events) = (CancelToken::new(), AtomicU32::new(0));
+        let runner = service.clock.runner().concurrency(12).cancel_on(&stop).observe(move |_| {
+            if events.fetch_add(1, Relaxed) == 1_000 {
+                stop.cancel("it goes round in circles");
+            }
+        });
+        assert_eq!(successes(&service.clock.block_on(runner.parallel(tasks))), 12, "seed {seed}");
+    }
 }

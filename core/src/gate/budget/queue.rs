@@ -24,8 +24,9 @@ type Ticket = (Rank, u64);
 pub(super) struct Books {
     pub(super) account: Account,
     queue: BTreeMap<Ticket, (Claim, Option<Waker>)>,
-    /// For waiters that have left the queue and not yet been polled.
-    answers: BTreeMap<Ticket, Result<Pass, Refusal>>,
+    /// The answers to waiters that have left the queue and not yet been polled.
+    granted: BTreeMap<Ticket, (Claim, Pass)>,
+    refused: BTreeMap<Ticket, Refusal>,
     tickets_issued: u64,
 }
 
@@ -39,8 +40,8 @@ pub(super) struct BudgetGate {
 
 impl BudgetGate {
     pub(super) fn new(name: &'static str, measure: Measure, limit: u64) -> Self {
-        let (queue, answers) = Default::default();
-        let books = Books { account: Account::new(measure), queue, answers, tickets_issued: 0 };
+        let (account, (queue, granted, refused)) = (Account::new(measure), Default::default());
+        let books = Books { account, queue, granted, refused, tickets_issued: 0 };
         Self { name: name.into(), limit, parent: None, books: Arc::new(Mutex::new(books)) }
     }
 
@@ -51,12 +52,14 @@ impl BudgetGate {
         let books = &mut *guard;
         let result = change(books);
         while let Some(first) = books.queue.first_entry() {
-            let claim = first.get().0;
-            let answer = match self.fits(&books.account, &claim) {
+            let (ticket, claim) = (*first.key(), first.get().0);
+            match self.fits(&books.account, &claim) {
                 Ok(false) => break,
-                verdict => verdict.map(|_| books.account.reserve(&claim)),
-            };
-            books.answers.insert(*first.key(), answer);
+                Ok(true) => {
+                    _ = books.granted.insert(ticket, (claim, books.account.reserve(&claim)))
+                }
+                Err(refusal) => _ = books.refused.insert(ticket, refusal),
+            }
             answered.extend(first.remove().1);
         }
         drop(guard);
@@ -83,6 +86,13 @@ impl BudgetGate {
             false if request.is_retry() => Rank::Retry,
             false => Rank::New,
         };
+        // Otherwise tasks that each hold a grant that another needs would trade them for ever.
+        while request.has_waited() && !self.fits(&books.account, &claim)? {
+            let Some((ticket, (unclaimed, _))) = books.granted.pop_last() else { break };
+            books.account.withdraw(&unclaimed);
+            // It has been woken, and will leave its waker again.
+            books.queue.insert(ticket, (unclaimed, None));
+        }
         let may_pass = books.queue.first_key_value().is_none_or(|(first, _)| rank < first.0)
             || request.has_waited()
             || claim.is_free();
@@ -92,7 +102,7 @@ impl BudgetGate {
         books.tickets_issued += 1;
         let ticket = (rank, books.tickets_issued);
         books.queue.insert(ticket, (claim, None));
-        Ok(Entry::Wait(Box::new(Queued { gate: self.clone(), claim, ticket })))
+        Ok(Entry::Wait(Box::new(Queued { gate: self.clone(), ticket })))
     }
 }
 
@@ -125,7 +135,6 @@ impl Gate for BudgetGate {
 
 struct Queued {
     gate: BudgetGate,
-    claim: Claim,
     ticket: Ticket,
 }
 
@@ -137,19 +146,19 @@ impl Waiter for Queued {
         if let Some((_, known)) = books.queue.get_mut(&self.ticket) {
             core::mem::swap(known, &mut waker);
         }
-        match books.answers.remove(&self.ticket) {
-            Some(answer) => Poll::Ready(answer.map_or_else(Entry::Refuse, Entry::Admit)),
-            None => Poll::Pending,
-        }
+        let granted = books.granted.remove(&self.ticket).map(|(_, pass)| Entry::Admit(pass));
+        let answer = granted.or_else(|| books.refused.remove(&self.ticket).map(Entry::Refuse));
+        answer.map_or(Poll::Pending, Poll::Ready)
     }
 }
 
 impl Drop for Queued {
     fn drop(&mut self) {
         let _waker = self.gate.update(|books| {
-            if let Some(Ok(_)) = books.answers.remove(&self.ticket) {
-                books.account.withdraw(&self.claim);
+            if let Some((claim, _)) = books.granted.remove(&self.ticket) {
+                books.account.withdraw(&claim);
             }
+            books.refused.remove(&self.ticket);
             books.queue.remove(&self.ticket)
         });
     }
