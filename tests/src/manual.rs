@@ -9,8 +9,12 @@ macro_rules! pages {
 
 // Keep the list in alphabetical order.
 pages! {
+    budgets: "docs/budgets.md",
+    caching: "docs/caching.md",
     extraction: "docs/extraction.md",
     graphs: "docs/graphs.md",
+    keyed_gates: "docs/keyed-gates.md",
     races_and_loops: "docs/races-and-loops.md",
+    redis: "docs/redis.md",
     side_effects: "docs/side-effects.md",
 }

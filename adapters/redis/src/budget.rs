@@ -1,0 +1,243 @@
+//! A budget whose record is in Redis.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use fanlane::Money;
+use fanlane::gate::{Account, Amount, Claim, GateHandle, Measure, Outcome, Pass, Refusal, Request};
+
+use crate::client::Flush;
+use crate::desk::Books;
+use crate::driver::Session;
+use crate::gate::SharedGate;
+use crate::link::{ADMIN, BUDGET, Call, LARGEST, key};
+use crate::{Error, Redis};
+
+/// A [`Budget`](fanlane::Budget) that processes share.
+///
+/// It must be [created](Self::create) once. Without its record it refuses every task, so a
+/// server that has lost its data does not hand out the allowance again.
+///
+/// ```no_run
+/// # async fn example(redis: fanlane_redis::Redis) -> Result<(), fanlane_redis::Error> {
+/// let budget = redis.cost_budget("acme/2027-01");
+/// budget.create(fanlane::Money::cents(500_00)).await?;
+/// let runner = fanlane_tokio::runner().budget(&budget);
+/// println!("{} left", budget.balance().await?.remaining);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+#[must_use = "a budget limits nothing until a runner or a task uses it"]
+pub struct SharedBudget<A = u64> {
+    session: Arc<Session<Spending>>,
+    measure: Measure,
+    handle: GateHandle,
+    amount: PhantomData<A>,
+}
+
+/// A shared budget's figures at one moment, over all processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Balance<A = u64> {
+    /// The whole allowance.
+    pub limit: A,
+    /// What ended attempts were charged, and what dead processes had reserved.
+    pub spent: A,
+    /// What running attempts have set aside.
+    pub reserved: A,
+    /// What is neither spent nor reserved.
+    pub remaining: A,
+}
+
+impl Redis {
+    /// The budget of input and output tokens called `name`.
+    pub fn token_budget(&self, name: &str) -> SharedBudget {
+        SharedBudget::new(self, name, Measure::Tokens)
+    }
+
+    /// The budget of model and tool calls called `name`.
+    pub fn call_budget(&self, name: &str) -> SharedBudget {
+        SharedBudget::new(self, name, Measure::Calls)
+    }
+
+    /// The budget of cost called `name`.
+    pub fn cost_budget(&self, name: &str) -> SharedBudget<Money> {
+        SharedBudget::new(self, name, Measure::Cost)
+    }
+}
+
+impl<A: Amount> SharedBudget<A> {
+    fn new(redis: &Redis, name: &str, measure: Measure) -> Self {
+        let books = Spending { measure, account: Account::new(measure), sent: 0, acknowledged: 0 };
+        let session = Session::new(redis, name, books);
+        let handle = GateHandle::new(SharedGate { session: session.clone(), parent: None });
+        Self { session, measure, handle, amount: PhantomData }
+    }
+
+    /// As [`Budget::within`](fanlane::Budget::within). Every process must say it.
+    pub fn within(self, parent: impl AsRef<GateHandle>) -> Self {
+        let (session, parent) = (self.session.clone(), Some(parent.as_ref().clone()));
+        Self { handle: GateHandle::new(SharedGate { session, parent }), ..self }
+    }
+
+    /// Makes the record, with nothing spent. An existing one is left as it is.
+    ///
+    /// Do this when the allowance is granted, not whenever a process starts: that would turn a
+    /// lost record into a fresh allowance.
+    ///
+    /// # Errors
+    /// If the server is unavailable, the existing record counts something else, or `limit` is
+    /// over 2<sup>53</sup> tokens, calls or billionths.
+    pub async fn create(&self, limit: A) -> Result<Balance<A>, Error> {
+        self.administer("create", limit.units()).await
+    }
+
+    /// Changes the limit, and keeps what is spent.
+    ///
+    /// # Errors
+    /// As [`create`](Self::create), and if there is no record.
+    pub async fn set_limit(&self, limit: A) -> Result<Balance<A>, Error> {
+        self.administer("set_limit", limit.units()).await
+    }
+
+    /// Sends this gate's settlements, then reads the figures.
+    ///
+    /// # Errors
+    /// If the server is unavailable, or the record is missing or counts something else.
+    pub async fn balance(&self) -> Result<Balance<A>, Error> {
+        self.session.clone().flush().await?;
+        self.administer("read", 0).await
+    }
+
+    /// Removes the record, and gives its last figures. Tasks are refused from then on.
+    ///
+    /// # Errors
+    /// As [`balance`](Self::balance).
+    pub async fn delete(&self) -> Result<Balance<A>, Error> {
+        self.session.clone().flush().await?;
+        self.administer("delete", 0).await
+    }
+
+    async fn administer(&self, action: &str, limit: u64) -> Result<Balance<A>, Error> {
+        let name = &self.session.name;
+        if limit > LARGEST {
+            return Err(Error::record(name, "a limit over 2^53 cannot be counted exactly"));
+        }
+        let mut call = ADMIN.prepare_invoke();
+        call.key(&keys(name)).arg(action).arg(word(self.measure)).arg(limit);
+        let ([limit, spent, reserved], _) = self.session.link.call(name, call).await?;
+        let remaining = limit.saturating_sub(spent).saturating_sub(reserved);
+        let [limit, spent, reserved, remaining] =
+            [limit, spent, reserved, remaining].map(A::from_units);
+        Ok(Balance { limit, spent, reserved, remaining })
+    }
+}
+
+impl<A> AsRef<GateHandle> for SharedBudget<A> {
+    fn as_ref(&self) -> &GateHandle {
+        &self.handle
+    }
+}
+
+impl<A> AsMut<GateHandle> for SharedBudget<A> {
+    fn as_mut(&mut self) -> &mut GateHandle {
+        &mut self.handle
+    }
+}
+
+impl<A> fmt::Debug for SharedBudget<A> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SharedBudget")
+            .field("name", &self.session.name)
+            .field("measure", &self.measure)
+            .finish_non_exhaustive()
+    }
+}
+
+fn keys(name: &str) -> [String; 2] {
+    ["", ":lapsed"].map(|suffix| key("budget", name, suffix))
+}
+
+fn word(measure: Measure) -> &'static str {
+    match measure {
+        Measure::Tokens => "tokens",
+        Measure::Cost => "cost",
+        Measure::Calls => "calls",
+    }
+}
+
+/// This process's part of a budget.
+struct Spending {
+    measure: Measure,
+    account: Account,
+    /// The account's spending as of the last call, and as of the last that is known to have arrived.
+    sent: u64,
+    acknowledged: u64,
+}
+
+impl Books for Spending {
+    type Claim = Claim;
+
+    fn claim(&mut self, _name: &str, request: &Request<'_>) -> Result<(Claim, bool), Refusal> {
+        let claim = self.account.claim(request)?;
+        self.account.demand(&claim).map(|_| (claim, claim.is_inner()))
+    }
+
+    fn call(&self, name: &str, session: &str) -> Call {
+        let mut call = BUDGET.prepare_invoke();
+        call.key(&keys(name)).key(key("budget", name, &format!(":progress:{session}")));
+        call
+    }
+
+    fn write(&mut self, call: &mut Call, claims: &[Claim]) -> usize {
+        let account = &self.account;
+        self.sent = account.spent();
+        call.arg(word(self.measure)).arg(self.acknowledged).arg(self.sent);
+        call.arg(account.reserved()).arg(account.enclosing());
+        let count = askable(account, claims.iter().map(Claim::is_guess));
+        for claim in &claims[..count] {
+            // `answer` refuses a claim that has come to have no demand.
+            let (least, most) = account.demand(claim).unwrap_or(0..=0).into_inner();
+            call.arg(least).arg(most).arg(claim.is_inner());
+        }
+        count
+    }
+
+    fn acknowledge(&mut self) {
+        self.acknowledged = self.sent;
+    }
+
+    fn answer(
+        &mut self,
+        name: &str,
+        claim: &Claim,
+        left: Option<u64>,
+        _at: u64,
+    ) -> Result<Pass, Refusal> {
+        self.account.demand(claim)?;
+        match left {
+            None => Ok(self.account.reserve(claim)),
+            Some(left) => Err(self.account.refusal(name, claim, left)),
+        }
+    }
+
+    fn withdraw(&mut self, claim: &Claim, _pass: Pass) {
+        self.account.withdraw(claim);
+    }
+
+    fn settle(&mut self, pass: Pass, outcome: &Outcome<'_>) {
+        self.account.settle(pass, outcome);
+    }
+}
+
+/// How many claims come before the first guess that there is no room for.
+pub(crate) fn askable(account: &Account, are_guesses: impl Iterator<Item = bool>) -> usize {
+    let mut guesses = 0;
+    let has_room = |&is_guess: &bool| {
+        guesses += u64::from(is_guess);
+        guesses <= account.room_for_guesses()
+    };
+    are_guesses.take_while(has_room).count()
+}

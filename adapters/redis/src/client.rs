@@ -1,0 +1,116 @@
+//! `Redis`: a connection, and the settings of the gates that are made from it.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use futures_lite::future::Boxed;
+use redis::IntoConnectionInfo;
+use redis::aio::ConnectionLike;
+
+use crate::Error;
+use crate::link::{Link, lock};
+
+const SHORTEST_LEASE: Duration = Duration::from_millis(100);
+const LONGEST_LEASE: Duration = Duration::from_secs(86_400);
+
+/// A connection to Redis or Valkey, from which gates are made. Clones share it.
+///
+/// Gates of one kind and name are the same gate, in whichever process they are made.
+#[derive(Clone)]
+pub struct Redis {
+    pub(crate) link: Link,
+    pub(crate) lease: Duration,
+    pub(crate) outage_timeout: Duration,
+    gates: Arc<Mutex<Vec<Weak<dyn Flush>>>>,
+}
+
+pub(crate) trait Flush: Send + Sync {
+    /// Starts at once, and ends when the server has what the gate knows now.
+    fn flush(self: Arc<Self>) -> Boxed<Result<(), Error>>;
+}
+
+impl Redis {
+    /// Connects to one server, such as `redis://127.0.0.1:6379`, and reconnects when need be.
+    ///
+    /// # Errors
+    /// If the address is not valid or the server cannot be reached, or with
+    /// [`Error::NoRuntime`].
+    pub async fn connect(address: impl IntoConnectionInfo) -> Result<Self, Error> {
+        Link::connect(redis::Client::open(address)?).await.map(Self::new)
+    }
+
+    /// Uses a connection of your own, such as one to a cluster. It should reconnect by itself.
+    ///
+    /// # Errors
+    /// With [`Error::NoRuntime`].
+    pub fn with_connection(
+        connection: impl ConnectionLike + Clone + Send + Sync + 'static,
+    ) -> Result<Self, Error> {
+        Link::over(connection).map(Self::new)
+    }
+
+    fn new(link: Link) -> Self {
+        let (lease, outage_timeout) = (Duration::from_secs(15), Duration::from_secs(10));
+        Self { link, lease, outage_timeout, gates: Arc::default() }
+    }
+
+    /// For gates made from now on: how long after its last sign of life a process loses its
+    /// permits, and has its reservations counted as spent. The default is 15 seconds. Calls may
+    /// take longer, since a live process renews its lease.
+    ///
+    /// # Panics
+    /// If `lease` is under 100 ms or over a day.
+    #[must_use]
+    #[track_caller]
+    pub fn lease(self, lease: Duration) -> Self {
+        assert!(
+            (SHORTEST_LEASE..=LONGEST_LEASE).contains(&lease),
+            "a lease must be between 100 ms and a day"
+        );
+        Self { lease, ..self }
+    }
+
+    /// For gates made from now on: how long tasks wait for a server that is unavailable, before
+    /// they fail with [`FailureKind::Refused`](fanlane::FailureKind::Refused). The default is 10
+    /// seconds.
+    #[must_use]
+    pub fn outage_timeout(self, outage_timeout: Duration) -> Self {
+        Self { outage_timeout, ..self }
+    }
+
+    /// Waits until the server has the releases and settlements of every attempt that has ended.
+    /// They go out by themselves, so this is for a process that is about to exit.
+    ///
+    /// # Errors
+    /// If a gate's next call fails. What it had to say stays queued.
+    pub async fn flush(&self) -> Result<(), Error> {
+        let gates: Vec<_> = lock(&self.gates).iter().filter_map(Weak::upgrade).collect();
+        let flushes: Vec<_> = gates.into_iter().map(Flush::flush).collect();
+        let mut result = Ok(());
+        for flush in flushes {
+            result = result.and(flush.await);
+        }
+        result
+    }
+
+    pub(crate) fn register(&self, gate: Weak<dyn Flush>) {
+        let mut gates = lock(&self.gates);
+        if gates.len() == gates.capacity() {
+            gates.retain(|gate| gate.strong_count() > 0);
+            let live = gates.len();
+            gates.reserve(live);
+        }
+        gates.push(gate);
+    }
+}
+
+// The address may hold a password.
+impl fmt::Debug for Redis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Redis")
+            .field("lease", &self.lease)
+            .field("outage_timeout", &self.outage_timeout)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,340 @@
+//! One gate's state in this process: who waits, and when to call the server. It does no I/O.
+
+use std::collections::BTreeMap;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use fanlane::FailureKind;
+use fanlane::gate::{Outcome, Pass, Refusal, Request};
+
+use crate::Error;
+use crate::link::Call;
+
+/// The most claims in one call, which bounds how long a script holds the server.
+const BATCH: usize = 128;
+
+/// While only another process can make room, calls slow from the first pace to the second.
+const POLL: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(50)];
+
+/// The time between calls to a server that is unavailable.
+const REDIAL: Duration = Duration::from_millis(200);
+
+/// What a resource and a budget do differently.
+pub(crate) trait Books: Send + 'static {
+    type Claim: Copy + Send;
+
+    /// Reads a request, and says whether others may be waiting for it to end.
+    fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<(Self::Claim, bool), Refusal>;
+    /// A call with its keys and no arguments.
+    fn call(&self, name: &str, session: &str) -> Call;
+    /// Adds this process's state, and as many of `claims` as may be asked now. Returns how many.
+    fn write(&mut self, call: &mut Call, claims: &[Self::Claim]) -> usize;
+    /// The server has what was last written.
+    fn acknowledge(&mut self) {}
+    /// Acts on the server's verdict, given at its time `at`: `None` admits, and otherwise the
+    /// number is what is left.
+    fn answer(
+        &mut self,
+        name: &str,
+        claim: &Self::Claim,
+        left: Option<u64>,
+        at: u64,
+    ) -> Result<Pass, Refusal>;
+    /// Takes back a pass that no task was given.
+    fn withdraw(&mut self, claim: &Self::Claim, pass: Pass);
+    fn settle(&mut self, pass: Pass, outcome: &Outcome<'_>);
+    /// Whether a pass is for a moment in time, and must be used soon.
+    fn is_timed(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Rank {
+    Inner,
+    Retry,
+    New,
+}
+
+pub(crate) type Ticket = (Rank, u64);
+
+pub(crate) struct Queued<C> {
+    pub(crate) claim: C,
+    /// Whether it has been found to need more than one round trip.
+    pub(crate) must_wait: bool,
+    /// It has had its turn at another gate, and goes first for as long as it keeps that pass.
+    has_waited: bool,
+    longest_pause: Duration,
+    pub(crate) waker: Option<Waker>,
+}
+
+/// A call that is on its way.
+pub(crate) struct Sent<C> {
+    claims: Vec<(Ticket, C)>,
+    /// Whether it stopped short of the claims that there was room for.
+    is_cut: bool,
+    asking: Vec<Ticket>,
+    version: u64,
+    at: Instant,
+}
+
+struct Outage {
+    since: Instant,
+    last_failure: Instant,
+    error: Error,
+}
+
+pub(crate) struct Desk<B: Books> {
+    pub(crate) books: B,
+    pub(crate) queue: BTreeMap<Ticket, Queued<B::Claim>>,
+    /// For waiters that have left the queue and not yet been polled, with when they left.
+    pub(crate) answers: BTreeMap<Ticket, (Result<Pass, Refusal>, Instant)>,
+    /// To be woken once the lock is released.
+    pub(crate) woken: Vec<Waker>,
+    name: String,
+    outage_timeout: Duration,
+    renewal: Duration,
+    /// The waiters that have come since the last call, and keep their other passes for now.
+    asking: Vec<Ticket>,
+    tickets_issued: u64,
+    passes_out: usize,
+    /// Counts the changes that the server should hear of at once.
+    version: u64,
+    /// The last version that the server has heard, or rejected for good.
+    heard: u64,
+    /// The version of the last call that ended, and how.
+    last_call: (u64, Result<(), Error>),
+    last_sent: Instant,
+    blocked_until: Option<Instant>,
+    paused_until: Instant,
+    poll_interval: Duration,
+    outage: Option<Outage>,
+}
+
+impl<B: Books> Desk<B> {
+    pub(crate) fn new(name: &str, books: B, lease: Duration, outage_timeout: Duration) -> Self {
+        let now = Instant::now();
+        Self {
+            books,
+            queue: BTreeMap::new(),
+            answers: BTreeMap::new(),
+            woken: Vec::new(),
+            name: name.into(),
+            outage_timeout,
+            renewal: lease / 3,
+            asking: Vec::new(),
+            tickets_issued: 0,
+            passes_out: 0,
+            version: 0,
+            heard: 0,
+            last_call: (0, Ok(())),
+            last_sent: now,
+            blocked_until: None,
+            paused_until: now,
+            poll_interval: POLL[0],
+            outage: None,
+        }
+    }
+
+    /// Queues a request, and says whether it is known to need more than a round trip.
+    pub(crate) fn arrive(
+        &mut self,
+        request: &Request<'_>,
+    ) -> Result<(Ticket, B::Claim, bool), Refusal> {
+        let (claim, is_inner) = self.books.claim(&self.name, request)?;
+        let now = Instant::now();
+        if let Some(outage) = self.hopeless_outage().filter(|it| now < it.last_failure + REDIAL) {
+            return Err(refusal(&outage.error));
+        }
+        let longest_pause =
+            if request.avoids_throttling() { Duration::ZERO } else { request.patience() };
+        if self.paused_until.saturating_duration_since(now) > longest_pause {
+            return Err(self.throttled());
+        }
+        let rank = match is_inner {
+            true => Rank::Inner,
+            false if request.is_retry() => Rank::Retry,
+            false => Rank::New,
+        };
+        let has_waited = request.has_waited();
+        self.tickets_issued += 1;
+        let ticket = (rank, self.tickets_issued);
+        let is_blocked = self.blocked_until.is_some() && !self.queue.is_empty();
+        let must_wait = is_blocked && !is_inner && !has_waited;
+        if !must_wait {
+            self.asking.push(ticket);
+            self.version += 1;
+        }
+        self.queue
+            .insert(ticket, Queued { claim, must_wait, has_waited, longest_pause, waker: None });
+        Ok((ticket, claim, must_wait))
+    }
+
+    /// Takes a waiter out, with whatever was set aside for it.
+    pub(crate) fn withdraw(&mut self, ticket: Ticket, claim: &B::Claim) {
+        if let Some((Ok(pass), _)) = self.answers.remove(&ticket) {
+            self.give_back(|books| books.withdraw(claim, pass));
+        }
+        self.woken.extend(self.queue.remove(&ticket).and_then(|queued| queued.waker));
+    }
+
+    pub(crate) fn give_back(&mut self, release: impl FnOnce(&mut B)) {
+        release(&mut self.books);
+        self.passes_out -= 1;
+        self.version += 1;
+    }
+
+    /// Asks for a call if the server lacks any news. Gives the version to wait for.
+    pub(crate) fn begin_flush(&mut self) -> Option<u64> {
+        (self.heard < self.version).then(|| {
+            self.version += 1;
+            self.version
+        })
+    }
+
+    pub(crate) fn flushed(&self, version: u64) -> Option<Result<(), Error>> {
+        (self.last_call.0 >= version).then(|| self.last_call.1.clone())
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.queue.is_empty() && self.passes_out == 0 && self.heard == self.version
+    }
+
+    /// When the next call is due, if there is reason for one.
+    pub(crate) fn next_call(&self) -> Option<Instant> {
+        if self.is_idle() {
+            return None;
+        }
+        if let Some(outage) = &self.outage {
+            return Some(outage.last_failure + REDIAL);
+        }
+        let renewal = self.last_sent + self.renewal;
+        Some(match self.blocked_until {
+            _ if self.heard < self.version => self.last_sent,
+            _ if self.queue.is_empty() => renewal,
+            Some(until) => until.min(renewal),
+            None => self.last_sent,
+        })
+    }
+
+    pub(crate) fn send(&mut self, call: &mut Call) -> Sent<B::Claim> {
+        let goes_first = |queued: &Queued<_>| queued.has_waited && !queued.must_wait;
+        let asking = self.asking.iter().filter_map(|ticket| self.queue.get_key_value(ticket));
+        let rest = self.queue.iter().filter(|(_, queued)| !goes_first(queued));
+        let front = asking.filter(|(_, queued)| goes_first(queued)).chain(rest).take(BATCH);
+        let (tickets, claims): (Vec<_>, Vec<_>) =
+            front.map(|(&ticket, queued)| (ticket, queued.claim)).unzip();
+        let count = self.books.write(call, &claims);
+        self.last_sent = Instant::now();
+        Sent {
+            is_cut: count < claims.len(),
+            claims: tickets.into_iter().zip(claims).take(count).collect(),
+            asking: std::mem::take(&mut self.asking),
+            version: self.version,
+            at: self.last_sent,
+        }
+    }
+
+    pub(crate) fn receive(
+        &mut self,
+        mut sent: Sent<B::Claim>,
+        reply: Result<([u64; 3], Vec<i64>), Error>,
+    ) {
+        self.last_call = (sent.version, reply.as_ref().map(drop).map_err(Error::clone));
+        match reply {
+            Ok((times, verdicts)) => self.apply(&sent, times, &verdicts),
+            Err(error @ Error::Redis(_)) => self.note_outage(&sent, error),
+            Err(error) => {
+                (self.heard, self.outage) = (sent.version, None);
+                self.refuse(&refusal(&error), |_| true);
+            }
+        }
+        sent.asking.retain(|ticket| {
+            let Some(queued) = self.queue.get_mut(ticket) else { return false };
+            // Two tasks that each hold what the other asks for must not keep giving way together.
+            let holds_on = queued.has_waited && self.outage.is_none() && fastrand::bool();
+            if self.blocked_until.is_some() && !holds_on {
+                queued.must_wait = true;
+                self.woken.extend(queued.waker.take());
+            }
+            !queued.must_wait
+        });
+        sent.asking.append(&mut self.asking);
+        self.asking = sent.asking;
+    }
+
+    fn apply(&mut self, sent: &Sent<B::Claim>, [at, wait, pause]: [u64; 3], verdicts: &[i64]) {
+        let now = Instant::now();
+        (self.heard, self.outage) = (sent.version, None);
+        self.books.acknowledge();
+        for ((ticket, claim), &verdict) in sent.claims.iter().zip(verdicts) {
+            let answer = self.books.answer(&self.name, claim, verdict.try_into().ok(), at);
+            self.passes_out += usize::from(answer.is_ok());
+            // The server has set something aside that this process turns out not to want.
+            self.version += u64::from(verdict < 0 && answer.is_err());
+            self.answers.insert(*ticket, (answer, now));
+            match self.queue.remove(ticket) {
+                Some(queued) => self.woken.extend(queued.waker),
+                None => self.withdraw(*ticket, claim),
+            }
+        }
+        self.poll_interval =
+            if verdicts.is_empty() { (self.poll_interval * 2).min(POLL[1]) } else { POLL[0] };
+        let wait = match wait {
+            0 => self.poll_interval.mul_f32(0.5 + fastrand::f32() / 2.0),
+            micros => Duration::from_micros(micros).max(Duration::from_millis(1)),
+        };
+        self.blocked_until =
+            (sent.is_cut || verdicts.len() < sent.claims.len()).then(|| now + wait);
+        let pause = Duration::from_micros(pause);
+        self.paused_until = now + pause;
+        if !pause.is_zero() {
+            self.refuse(&self.throttled(), |queued| queued.longest_pause < pause);
+        }
+    }
+
+    fn note_outage(&mut self, sent: &Sent<B::Claim>, error: Error) {
+        let now = Instant::now();
+        let since = self.outage.as_ref().map_or(sent.at, |outage| outage.since);
+        self.outage = Some(Outage { since, last_failure: now, error });
+        self.blocked_until = Some(now);
+        if let Some(outage) = self.hopeless_outage() {
+            self.refuse(&refusal(&outage.error), |_| true);
+        }
+    }
+
+    pub(crate) fn has_lost_hope(&self) -> bool {
+        self.hopeless_outage().is_some()
+    }
+
+    fn hopeless_outage(&self) -> Option<&Outage> {
+        self.outage.as_ref().filter(|it| it.last_failure - it.since >= self.outage_timeout)
+    }
+
+    /// Fails every waiter and flush, since nothing is left to make calls.
+    pub(crate) fn abandon(&mut self) {
+        self.last_call = (self.version, Err(Error::NoRuntime));
+        self.refuse(&refusal(&Error::NoRuntime), |_| true);
+    }
+
+    fn refuse(&mut self, refusal: &Refusal, is_refused: impl Fn(&Queued<B::Claim>) -> bool) {
+        let now = Instant::now();
+        self.queue.retain(|&ticket, queued| {
+            if is_refused(queued) {
+                self.answers.insert(ticket, (Err(refusal.clone()), now));
+                self.woken.extend(queued.waker.take());
+            }
+            !is_refused(queued)
+        });
+        self.asking.retain(|ticket| self.queue.contains_key(ticket));
+    }
+
+    fn throttled(&self) -> Refusal {
+        let reason = format!("the service behind `{}` has asked for a pause", self.name);
+        Refusal::new(FailureKind::Throttled, reason)
+    }
+}
+
+fn refusal(error: &Error) -> Refusal {
+    Refusal::new(FailureKind::Refused, error.to_string())
+}

@@ -1,0 +1,152 @@
+//! The background task that makes a gate's calls, one at a time, for as long as it has any to make.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use event_listener::Event;
+use futures_lite::future::{Boxed, or};
+
+use crate::client::Flush;
+use crate::desk::{Books, Desk};
+use crate::link::{Link, lock, micros};
+use crate::{Error, Redis};
+
+/// What a gate's handles, waiters and background task share.
+pub(crate) struct Session<B: Books> {
+    pub(crate) name: String,
+    pub(crate) link: Link,
+    /// Tells this session from every other, in any process.
+    id: String,
+    lease: Duration,
+    calls_made: AtomicU64,
+    state: Mutex<State<B>>,
+    call_is_due: Event,
+    call_ended: Event,
+}
+
+struct State<B: Books> {
+    desk: Desk<B>,
+    is_driven: bool,
+}
+
+impl<B: Books> Session<B> {
+    pub(crate) fn new(redis: &Redis, name: &str, books: B) -> Arc<Self> {
+        // Keyed by the system's randomness, so containers that start together still differ.
+        let random = || RandomState::new().hash_one(std::process::id());
+        let desk = Desk::new(name, books, redis.lease, redis.outage_timeout);
+        let session = Arc::new(Self {
+            name: name.into(),
+            link: redis.link.clone(),
+            id: format!("{:016x}{:016x}", random(), random()),
+            lease: redis.lease,
+            calls_made: AtomicU64::new(0),
+            state: Mutex::new(State { desk, is_driven: false }),
+            call_is_due: Event::new(),
+            call_ended: Event::new(),
+        });
+        redis.register(Arc::downgrade(&session) as _);
+        session
+    }
+
+    /// For a look, or a change that gives no reason for a call.
+    pub(crate) fn with<R>(&self, change: impl FnOnce(&mut Desk<B>) -> R) -> R {
+        self.with_state(|state| change(&mut state.desk))
+    }
+
+    fn with_state<R>(&self, change: impl FnOnce(&mut State<B>) -> R) -> R {
+        let mut state = lock(&self.state);
+        let result = change(&mut state);
+        let woken = std::mem::take(&mut state.desk.woken);
+        drop(state);
+        woken.into_iter().for_each(Waker::wake);
+        result
+    }
+
+    /// Changes the desk, and sees to any call that this makes due.
+    pub(crate) fn update<R>(self: &Arc<Self>, change: impl FnOnce(&mut Desk<B>) -> R) -> R {
+        let (result, needs_driver, is_sooner) = self.with_state(|state| {
+            let before = state.desk.next_call();
+            let result = change(&mut state.desk);
+            let after = state.desk.next_call();
+            let needs_driver = after.is_some() && !std::mem::replace(&mut state.is_driven, true);
+            (result, needs_driver, after != before)
+        });
+        if needs_driver {
+            self.link.runtime.spawn(Driver(Some(self.clone())).run());
+        } else if is_sooner {
+            self.call_is_due.notify(1);
+        }
+        result
+    }
+
+    async fn call(&self) {
+        let serial = self.calls_made.fetch_add(1, Ordering::Relaxed) + 1;
+        let (call, sent) = self.with(|desk| {
+            let mut call = desk.books.call(&self.name, &self.id);
+            call.arg(&self.id).arg(serial).arg(micros(self.lease));
+            let sent = desk.send(&mut call);
+            (call, sent)
+        });
+        let reply = self.link.call(&self.name, call).await;
+        self.with(|desk| desk.receive(sent, reply));
+        self.call_ended.notify(usize::MAX);
+    }
+}
+
+impl<B: Books> Flush for Session<B> {
+    fn flush(self: Arc<Self>) -> Boxed<Result<(), Error>> {
+        let version = self.update(Desk::begin_flush);
+        Box::pin(async move {
+            let Some(version) = version else { return Ok(()) };
+            loop {
+                let call_ended = self.call_ended.listen();
+                if let Some(result) = self.with(|desk| desk.flushed(version)) {
+                    return result;
+                }
+                call_ended.await;
+            }
+        })
+    }
+}
+
+/// Holds the session until the work is done, to tell if the runtime drops the task sooner.
+struct Driver<B: Books>(Option<Arc<Session<B>>>);
+
+impl<B: Books> Driver<B> {
+    async fn run(mut self) {
+        while let Some(session) = &self.0 {
+            let changed = session.call_is_due.listen();
+            let due = session.with_state(|state| {
+                // With no handle left, the lease is all that remains to count on.
+                let gives_up = Arc::strong_count(session) == 1 && state.desk.has_lost_hope();
+                let due = state.desk.next_call().filter(|_| !gives_up);
+                state.is_driven = due.is_some();
+                due
+            });
+            match due {
+                None => self.0 = None,
+                Some(at) if at > Instant::now() => {
+                    or(changed, session.link.runtime.sleep_until(at)).await;
+                }
+                Some(_) => {
+                    drop(changed);
+                    session.call().await;
+                }
+            }
+        }
+    }
+}
+
+impl<B: Books> Drop for Driver<B> {
+    fn drop(&mut self) {
+        let Some(session) = &self.0 else { return };
+        session.with_state(|state| {
+            state.is_driven = false;
+            state.desk.abandon();
+        });
+        session.call_ended.notify(usize::MAX);
+    }
+}

@@ -1,0 +1,83 @@
+-- Books one process's state, then admits its claims in order until one has to wait.
+
+-- How long a process waits before others with an equal share make way for it.
+local TURN = 250000
+-- A waiting process asks again within this time, and is forgotten if it is `GRACE` late.
+local LONGEST_WAIT, GRACE = 1000000, 500000
+
+local me, serial, lease = 'holder:' .. take_text(), take(), take()
+local permits, held, pause = take(), take(), take()
+local requests, tokens = Meter.take('requests'), Meter.take('tokens')
+
+local reply = { now, 0, 0 }
+local mine = holders[me] or { 0, 0, 0, 0, 0, 0 }
+if serial <= mine[3] then return reply end -- Overtaken: its sender has given up on it.
+local since = mine[4] > now and mine[5] or now
+local paused_until = math.max(tonumber(fields.paused_until or 0), pause > 0 and now + pause or 0)
+
+for _ = 1, take() do
+  local at, has_run, change = take(), take() == 1, take()
+  if requests and not has_run then requests:refund(at, 1, false) end
+  if tokens and change < 0 then tokens:refund(at, -change, has_run) end
+  if tokens and change > 0 then tokens:charge(change) end
+end
+
+local others_held, waiting = 0, {}
+holders[me] = nil
+for id, holder in pairs(holders) do
+  local expires, its_held, _, waits_until, its_since, need = unpack(holder)
+  if expires <= now then
+    redis.call('HDEL', record, id)
+  else
+    others_held = others_held + its_held
+    if waits_until > now then
+      waiting[#waiting + 1] = { held = its_held, since = its_since, need = need }
+    end
+  end
+end
+
+-- A process would otherwise keep its permits for ever, since it is the first to know of each that
+-- it frees. So it leaves room for those that hold fewer, or as many and have waited their turn.
+local function has_room(weight)
+  local free = permits - others_held - held
+  for _, other in ipairs(waiting) do
+    local is_overdue = other.since < since and other.since + TURN <= now
+    if other.held < held or (other.held == held and is_overdue) then
+      if is_overdue and (requests or tokens) then return false end
+      free = free - other.need
+    end
+  end
+  return weight <= free
+end
+
+local waits_until, need = 0, 0
+while has_more() do
+  local weight, amount = take(), take()
+  local ready_at = math.max(
+    paused_until, requests and requests:ready_at(1) or 0, tokens and tokens:ready_at(amount) or 0)
+  if ready_at > now or not has_room(weight) then
+    reply[2] = math.min(math.max(math.ceil(ready_at - now), 0), LONGEST_WAIT)
+    waits_until, need = now + reply[2] + GRACE, weight
+    break
+  end
+  if requests then requests:charge(1) end
+  if tokens then tokens:charge(amount) end
+  held, since = held + weight, now
+  reply[#reply + 1] = -1
+end
+reply[3] = math.max(paused_until - now, 0)
+
+local expires = math.max(now + lease, waits_until)
+redis.call('HSET', record, 'layout', LAYOUT, 'paused_until', join({ paused_until }))
+if held > 0 or waits_until > 0 then
+  redis.call('HSET', record, me, join({ expires, held, serial, waits_until, since, need }))
+else
+  redis.call('HDEL', record, me)
+end
+local matters_until = math.max(
+  expires, paused_until, requests and requests:save() or 0, tokens and tokens:save() or 0)
+local lifetime_ms = math.ceil((matters_until - now) / 1000)
+if redis.call('PTTL', record) < lifetime_ms then
+  redis.call('PEXPIRE', record, join({ lifetime_ms }))
+end
+return reply

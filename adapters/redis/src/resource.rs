@@ -1,0 +1,237 @@
+//! A cap on concurrent calls and a rate limit whose state is in Redis.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use fanlane::gate::{Account, Claim, Ending, GateHandle, Measure, Outcome, Pass, Refusal, Request};
+use fanlane::{FailureKind, Rate, Resource};
+
+use crate::Redis;
+use crate::budget::askable;
+use crate::desk::Books;
+use crate::driver::Session;
+use crate::gate::SharedGate;
+use crate::link::{Call, LARGEST, RESOURCE, key, micros};
+
+/// The pause after a refusal that names no wait.
+const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
+
+/// A [`Resource`] that processes share: its permits, its [`Rate`], and the pause after
+/// [`Verdict::Throttled`](fanlane::Verdict::Throttled).
+///
+/// The server keeps the counts and each process states the limits, so they should all state the
+/// same ones. Processes that compete get equal shares.
+///
+/// ```no_run
+/// use fanlane::Rate;
+/// # fn example(redis: fanlane_redis::Redis) {
+/// let rate = Rate::requests_per_minute(4_000).and(Rate::tokens_per_minute(400_000));
+/// let runner = fanlane_tokio::runner().using(redis.resource("anthropic", 32).rate(rate));
+/// # }
+/// ```
+#[derive(Clone)]
+#[must_use = "a resource limits nothing until a runner or a task uses it"]
+pub struct SharedResource {
+    session: Arc<Session<Permits>>,
+    handle: GateHandle,
+}
+
+impl Redis {
+    /// The resource called `name`, which lets `permits` calls run at once over all processes.
+    /// `usize::MAX` means unlimited.
+    ///
+    /// # Panics
+    /// If `permits` is 0.
+    #[track_caller]
+    pub fn resource(&self, name: &str, permits: usize) -> SharedResource {
+        assert!(permits > 0, "concurrency limit must be at least 1");
+        let books = Permits {
+            permits: (permits as u64).min(LARGEST),
+            rate: Rate::UNLIMITED,
+            held: 0,
+            tokens: Account::new(Measure::Tokens),
+            asked: VecDeque::new(),
+            grants: HashMap::new(),
+            grants_made: 0,
+            corrections: Vec::new(),
+            paused_until: None,
+        };
+        let session = Session::new(self, name, books);
+        // It learns a pace from throttling and reads rate-limit headers, as any resource does.
+        let pacer = Resource::new(&name, usize::MAX).as_ref().clone();
+        let handle = GateHandle::new(SharedGate { session: session.clone(), parent: Some(pacer) });
+        SharedResource { session, handle }
+    }
+}
+
+impl SharedResource {
+    /// Also limits how fast calls start. It replaces an earlier rate; [`Rate::and`] joins two.
+    pub fn rate(self, rate: Rate) -> Self {
+        self.set_rate(rate);
+        self
+    }
+
+    /// Changes the rate that this process keeps to, while tasks run.
+    pub fn set_rate(&self, rate: Rate) {
+        self.session.with(|desk| desk.books.rate = rate);
+    }
+
+    /// As [`Resource::weighted`].
+    #[must_use]
+    pub fn weighted(&self, weight: u32) -> GateHandle {
+        self.handle.weighted(weight)
+    }
+}
+
+impl AsRef<GateHandle> for SharedResource {
+    fn as_ref(&self) -> &GateHandle {
+        &self.handle
+    }
+}
+
+impl AsMut<GateHandle> for SharedResource {
+    fn as_mut(&mut self) -> &mut GateHandle {
+        &mut self.handle
+    }
+}
+
+impl fmt::Debug for SharedResource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (permits, rate) = self.session.with(|desk| (desk.books.permits, desk.books.rate));
+        f.debug_struct("SharedResource")
+            .field("name", &self.session.name)
+            .field("permits", &permits)
+            .field("rate", &rate)
+            .finish_non_exhaustive()
+    }
+}
+
+/// This process's part of a resource.
+struct Permits {
+    permits: u64,
+    rate: Rate,
+    held: u64,
+    /// Only to estimate and count tokens.
+    tokens: Account,
+    /// The tokens of each claim in the last call. A guess may change before the answer comes.
+    asked: VecDeque<u64>,
+    grants: HashMap<u64, Grant>,
+    grants_made: u64,
+    /// Each is sent at most once: the server's time of admission, whether the call ran, and the
+    /// change in its tokens.
+    corrections: Vec<(u64, bool, i64)>,
+    paused_until: Option<Instant>,
+}
+
+#[derive(Clone, Copy)]
+struct Need {
+    weight: u32,
+    /// Present under a limit on tokens.
+    tokens: Option<Claim>,
+}
+
+struct Grant {
+    at: u64,
+    weight: u32,
+    /// The account's pass, and what the server charged.
+    tokens: Option<(Pass, u64)>,
+}
+
+impl Permits {
+    fn token_limit(&self) -> u64 {
+        self.rate.token_limit().map_or(LARGEST, |(limit, _)| limit.min(LARGEST))
+    }
+
+    fn tokens_for(&self, claim: &Claim) -> u64 {
+        self.tokens.demand(claim).map_or(0, |demand| *demand.end())
+    }
+
+    /// `used` is given the account's pass, and says how many tokens were used.
+    fn release(&mut self, pass: Pass, has_run: bool, used: impl FnOnce(&mut Account, Pass) -> u64) {
+        let Some(Grant { at, weight, tokens }) = self.grants.remove(&pass.0) else { return };
+        self.held -= u64::from(weight);
+        let change = tokens.map_or(0, |(pass, charged)| {
+            used(&mut self.tokens, pass).min(LARGEST) as i64 - charged as i64
+        });
+        if change != 0 || (!has_run && self.is_timed()) {
+            self.corrections.push((at, has_run, change));
+        }
+    }
+}
+
+impl Books for Permits {
+    type Claim = Need;
+
+    fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<(Need, bool), Refusal> {
+        let too_large = |need, unit, most| {
+            let reason = format!("the task needs {need} {unit}, and `{name}` has only {most}");
+            Err(Refusal::new(FailureKind::Refused, reason))
+        };
+        let weight = request.weight();
+        if u64::from(weight) > self.permits {
+            return too_large(weight.into(), "permits", self.permits);
+        }
+        let tokens = self.rate.token_limit().map(|_| self.tokens.claim(request)).transpose()?;
+        let estimate = tokens.filter(|it| !it.is_guess()).map_or(0, |it| self.tokens_for(&it));
+        if estimate > self.token_limit() {
+            return too_large(estimate, "tokens in a period", self.token_limit());
+        }
+        Ok((Need { weight, tokens }, tokens.is_some_and(|claim| claim.is_inner())))
+    }
+
+    fn call(&self, name: &str, _session: &str) -> Call {
+        RESOURCE.key(key("resource", name, ""))
+    }
+
+    fn write(&mut self, call: &mut Call, needs: &[Need]) -> usize {
+        let pause = self.paused_until.map(|until| until.saturating_duration_since(Instant::now()));
+        call.arg(self.permits).arg(self.held).arg(micros(pause.unwrap_or_default()));
+        for limit in [self.rate.request_limit(), self.rate.token_limit()] {
+            let (count, period) = limit.unwrap_or_default();
+            call.arg(count.min(LARGEST)).arg(micros(period).max(1));
+            call.arg(micros(self.rate.burst_span()));
+        }
+        call.arg(self.corrections.len()).arg(std::mem::take(&mut self.corrections));
+        let are_guesses = needs.iter().map(|need| need.tokens.is_some_and(|it| it.is_guess()));
+        let count = askable(&self.tokens, are_guesses);
+        self.asked.clear();
+        for need in &needs[..count] {
+            let tokens = need.tokens.map_or(0, |claim| self.tokens_for(&claim));
+            let tokens = tokens.min(self.token_limit());
+            call.arg(need.weight).arg(tokens);
+            self.asked.push_back(tokens);
+        }
+        count
+    }
+
+    fn answer(&mut self, _: &str, need: &Need, _: Option<u64>, at: u64) -> Result<Pass, Refusal> {
+        let charged = self.asked.pop_front().unwrap_or(0);
+        let tokens = need.tokens.map(|claim| (self.tokens.reserve(&claim), charged));
+        self.held += u64::from(need.weight);
+        self.grants_made += 1;
+        self.grants.insert(self.grants_made, Grant { at, weight: need.weight, tokens });
+        Ok(Pass(self.grants_made))
+    }
+
+    fn withdraw(&mut self, need: &Need, pass: Pass) {
+        need.tokens.iter().for_each(|claim| self.tokens.withdraw(claim));
+        self.release(pass, false, |_, _| 0);
+    }
+
+    fn settle(&mut self, pass: Pass, outcome: &Outcome<'_>) {
+        if let Ending::Throttled(wait) = outcome.ending() {
+            // A longer wait fails this run at its pacer, and must not stop every process for good.
+            let pause = Some(wait.unwrap_or(DEFAULT_PAUSE)).filter(|&it| it <= outcome.patience());
+            let until = pause.and_then(|pause| Instant::now().checked_add(pause));
+            self.paused_until = self.paused_until.max(until);
+        }
+        let has_run = outcome.ending() != Ending::NotStarted;
+        self.release(pass, has_run, |account, pass| account.settle(pass, outcome));
+    }
+
+    fn is_timed(&self) -> bool {
+        self.rate.request_limit().or(self.rate.token_limit()).is_some()
+    }
+}

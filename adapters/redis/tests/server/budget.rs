@@ -1,0 +1,139 @@
+use fanlane::{Budget, FailureKind, Keyed, Money, Usage, task};
+use fanlane_redis::Error;
+use futures_lite::future::{or, zip};
+
+use crate::{Server, Service, assert_refused, connect, millis, runner, successes};
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn two_clients_wait_for_each_others_refunds() {
+    let (server, service) = (Server::start(&[]), Service::default());
+    let [a, b] = [connect(&server).await, connect(&server).await].map(|r| r.token_budget("b"));
+    a.create(100).await.unwrap();
+    let run = |budget| runner(budget).parallel((0..25).map(|_| service.spend(30, 1)));
+    let (first, second) = zip(run(&a), run(&b)).await;
+    assert_eq!(successes(&first) + successes(&second), 50);
+    assert!(service.peak() <= 3);
+    a.balance().await.unwrap();
+    let balance = b.balance().await.unwrap();
+    assert_eq!((balance.spent, balance.reserved, balance.remaining), (50, 0, 50));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn timeouts_and_drops_spend_their_reservations() {
+    let (server, service) = (Server::start(&[]), Service::default());
+    let budget = connect(&server).await.token_budget("b");
+    budget.create(100).await.unwrap();
+    let stuck = || service.call(millis(60_000)).estimate(Usage::tokens(30));
+    or(async { drop(runner(&budget).run(stuck()).await) }, service.is_running()).await;
+    let settled = runner(&budget).timeout(millis(20)).parallel((0..50).map(|_| stuck())).await;
+    for refused in &settled[2..] {
+        assert_refused(refused, FailureKind::Budget, "`b` has 10 tokens left");
+    }
+    assert_eq!(budget.balance().await.unwrap().spent, 90);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn tasks_with_no_estimate_stop_at_the_budget() {
+    let (server, service) = (Server::start(&[]), Service::default());
+    let budget = connect(&server).await.token_budget("b");
+    budget.create(1_000).await.unwrap();
+    let tasks = (0..300).map(|_| service.call(millis(20)).usage(|_| Usage::tokens(30)));
+    assert_eq!(successes(&runner(&budget).parallel(tasks).await), 33);
+    assert!(service.peak() >= 4);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn enclosing_tasks_in_two_clients_do_not_wait_for_each_other() {
+    let (server, service) = (Server::start(&[]), &Service::default());
+    let [a, b] = [connect(&server).await, connect(&server).await].map(|r| r.token_budget("b"));
+    a.create(100).await.unwrap();
+    let run = |budget| {
+        let enclosing = task("outer", move |_| async move {
+            let watcher: &fanlane_redis::SharedBudget = budget;
+            crate::until(async || watcher.balance().await.unwrap().remaining == 20).await;
+            Ok::<_, ()>(runner(budget).run(service.spend(30, 1)).await)
+        });
+        runner(budget).run(enclosing.estimate(Usage::tokens(40)))
+    };
+    for outer in <[_; 2]>::from(zip(run(&a), run(&b)).await) {
+        assert_refused(outer.result().unwrap(), FailureKind::Budget, "20 tokens left");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn budgets_nest_and_are_keyed_like_local_ones() {
+    let (server, service) = (Server::start(&[]), Service::default());
+    let redis = connect(&server).await;
+    let all = redis.call_budget("all");
+    all.create(9).await.unwrap();
+    redis.token_budget("acme").create(30).await.unwrap();
+    let parent = all.clone();
+    let tenants = Keyed::new(move |tenant| redis.token_budget(tenant).within(&parent));
+    let request = Budget::tokens(1_000).within(&all);
+    let run = runner(&request).budget(&all).per_tenant(&tenants).tenant("acme");
+    assert_eq!(successes(&run.parallel((0..5).map(|_| service.spend(10, 10))).await), 3);
+    assert_eq!((all.balance().await.unwrap().spent, request.spent()), (3, 30));
+    assert_eq!(tenants.get("acme").balance().await.unwrap().spent, 30);
+    assert_eq!(tenants.forget_idle(), 0);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_record_that_is_missing_or_foreign_is_an_error() {
+    let (server, service) = (Server::start(&[]), Service::default());
+    let redis = connect(&server).await;
+    let budget = redis.token_budget("b");
+    let refuses = async |gate: &fanlane_redis::SharedBudget, words| {
+        assert_refused(&runner(gate).run(service.spend(1, 1)).await, FailureKind::Refused, words);
+        assert!(matches!(gate.balance().await, Err(Error::Record { .. })));
+    };
+    refuses(&budget, "no record").await;
+    budget.create(10).await.unwrap();
+    assert!(runner(&budget).run(service.spend(1, 1)).await.is_ok());
+    refuses(&redis.call_budget("b"), "counts tokens, not calls").await;
+    server.query::<()>(&["HSET", "fanlane:{budget:b}", "layout", "2"]).unwrap();
+    refuses(&budget, "layout 2").await;
+    server.query::<()>(&["FLUSHALL"]).unwrap();
+    refuses(&budget, "no record").await;
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn creating_again_changes_nothing_and_large_sums_stay_exact() {
+    let (server, service) = (Server::start(&[]), Service::default());
+    let budget = connect(&server).await.cost_budget("b");
+    let (limit, cost) = (Money::nanos(1 << 53), Money::nanos((1 << 53) - 1));
+    assert!(budget.create(limit + Money::nanos(1)).await.is_err());
+    budget.create(limit).await.unwrap();
+    let dear = service.call(millis(0)).estimate(Usage::ZERO.with_cost(cost));
+    assert!(runner(&budget).run(dear).await.is_ok());
+    assert_eq!(budget.balance().await.unwrap().remaining, Money::nanos(1));
+    let again = budget.create(Money::ZERO).await.unwrap();
+    assert_eq!((again.limit, again.spent), (limit, cost));
+    assert_eq!(budget.set_limit(cost).await.unwrap().remaining, Money::ZERO);
+    assert_eq!(budget.delete().await.unwrap().spent, cost);
+    assert!(budget.set_limit(limit).await.is_err());
+}
+
+#[cfg(feature = "smol")]
+#[test]
+#[ignore = "needs redis-server"]
+fn the_gates_work_on_smol() {
+    let server = Server::start(&[]);
+    futures_lite::future::block_on(async {
+        let redis = connect(&server).await;
+        let budget = redis.call_budget("b");
+        budget.create(7).await.unwrap();
+        let resource = redis.resource("r", 2).rate(fanlane::Rate::requests_per_second(50));
+        let runner = fanlane_smol::runner().using(resource).budget(&budget);
+        let tasks = (0..9).map(|_| task("ping", |_| async { Ok::<_, ()>(()) }));
+        assert_eq!(successes(&runner.parallel(tasks).await), 7);
+        redis.flush().await.unwrap();
+        assert_eq!(redis.call_budget("b").balance().await.unwrap().spent, 7);
+    });
+}
