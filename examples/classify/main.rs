@@ -18,6 +18,7 @@ use clap::Parser;
 use fanlane::{Budget, CancelToken, Rate, Report, Resource, Stopped, once};
 use fanlane_examples::{ModelOptions, print_beside, with_progress};
 use fanlane_llm::{Complete, ModelError, llm_task};
+use fanlane_redis::Redis;
 use futures_lite::{AsyncWriteExt, StreamExt, future};
 use indicatif::ProgressBar;
 
@@ -45,6 +46,9 @@ struct Options {
     /// The most requests in any minute
     #[arg(long, value_name = "N")]
     rpm: Option<NonZeroU64>,
+    /// Share --concurrency, --rpm and --budget-tokens with other processes that use this model
+    #[arg(long, value_name = "URL")]
+    redis: Option<String>,
     /// The time for the whole run: seconds, or like 10m or 1h30m
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     deadline: Option<Duration>,
@@ -75,11 +79,23 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
     });
     let journal = journal.transpose()?;
 
-    let budget = Budget::tokens(options.budget_tokens.unwrap_or(u64::MAX))
+    let mut budget = Budget::tokens(options.budget_tokens.unwrap_or(u64::MAX))
         .already_spent(journal.as_ref().map_or(0, |journal| journal.tokens_spent));
-    let mut provider = Resource::new("provider", options.concurrency.get());
-    if let Some(rpm) = options.rpm {
-        provider = provider.rate(Rate::requests_per_minute(rpm.get()));
+    let rate = options.rpm.map_or(Rate::UNLIMITED, |rpm| Rate::requests_per_minute(rpm.get()));
+    let mut provider =
+        Resource::new("provider", options.concurrency.get()).rate(rate).as_ref().clone();
+    let mut redis = None;
+    if let Some(url) = options.redis {
+        let redis = redis.insert(Redis::connect(url).await.context("--redis")?);
+        let name = format!("classify/{}", model.info().name);
+        provider = redis.resource(&name, options.concurrency.get()).rate(rate).as_ref().clone();
+        if let Some(limit) = options.budget_tokens {
+            // The flag is what grants the allowance here. A service would do this once, elsewhere.
+            let shared = redis.token_budget(&name);
+            shared.create(limit).await?;
+            eprintln!("{} shared tokens are left", shared.set_limit(limit).await?.remaining);
+            budget = budget.within(shared);
+        }
     }
     let (report, stop) = (Report::new(), stop_on_ctrl_c()?);
     let runner = fanlane_smol::runner()
@@ -145,6 +161,9 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
     };
     let stopped = with_progress(&bar, &report, finish).await;
     eprintln!("{}", report.summary());
+    if let Some(redis) = redis {
+        redis.flush().await.unwrap_or_else(|error| eprintln!("warning: {error}"));
+    }
     let stopped = stopped.context("cannot write the results")?;
     io_error.take().map_or(Ok(()), Err)?;
     if let Some(reason) = &stopped {
