@@ -11,10 +11,13 @@ macro_rules! pages {
 pages! {
     budgets: "docs/budgets.md",
     caching: "docs/caching.md",
+    executors: "docs/executors.md",
     extraction: "docs/extraction.md",
     graphs: "docs/graphs.md",
     keyed_gates: "docs/keyed-gates.md",
+    no_std: "docs/no-std.md",
     races_and_loops: "docs/races-and-loops.md",
     redis: "docs/redis.md",
     side_effects: "docs/side-effects.md",
+    wasm: "docs/wasm.md",
 }

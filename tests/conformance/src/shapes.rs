@@ -1,5 +1,5 @@
 use fanlane::graph::Branch;
-use fanlane::{BoxClock, FailureKind, StopReason, task};
+use fanlane::{BoxClock, ExitReason, FailureKind, task};
 
 use crate::support::{Gauge, Latch, TICK, later, never, outcomes, runner};
 
@@ -50,7 +50,7 @@ async fn a_loop_retries_its_steps_until_it_accepts(clock: BoxClock) {
         })
     };
     let end = runner(clock).iterate(1, 20, double).accept(|&n| n > 5).await;
-    assert_eq!((end.reason, end.state, end.steps), (StopReason::Accepted, 8, 3));
+    assert_eq!((end.reason, end.state, end.steps), (ExitReason::Accepted, 8, 3));
 }
 
 everywhere!(
