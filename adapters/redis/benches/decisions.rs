@@ -22,7 +22,7 @@ async fn bare_calls(url: String, lanes: usize) -> f64 {
     let client = redis::Client::open(url).unwrap();
     let connection = &client.get_multiplexed_async_connection().await.unwrap();
     let (script, began) = (&redis::Script::new("return 1"), Instant::now());
-    let call = |()| async move { script.invoke_async::<u8>(&mut connection.clone()).await };
+    let call = |()| async move { script.invoke_async::<_, u8>(&mut connection.clone()).await };
     let calls = fanlane::try_map(for_a_while(began), lanes, call).await.unwrap();
     calls.len() as f64 / began.elapsed().as_secs_f64()
 }

@@ -37,7 +37,7 @@ impl Redis {
     /// If the address is not valid or the server cannot be reached, or with
     /// [`Error::NoRuntime`].
     pub async fn connect(address: impl IntoConnectionInfo) -> Result<Self, Error> {
-        Link::connect(redis::Client::open(address)?).await.map(Self::new)
+        Link::connect(redis::Client::open(address).map_err(Error::Address)?).await.map(Self::new)
     }
 
     /// Uses a connection of your own, such as one to a cluster. It should reconnect by itself.

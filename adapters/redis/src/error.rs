@@ -6,6 +6,8 @@ use redis::RedisError;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Error {
+    /// The address given to [`Redis::connect`](crate::Redis::connect) is not valid.
+    Address(RedisError),
     /// The server cannot be reached, or gave an error of its own.
     Redis(RedisError),
     /// A gate's record is missing, or does not match the request. Asking again will not help.
@@ -41,6 +43,7 @@ impl From<RedisError> for Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Address(error) => write!(f, "not a usable Redis address: {error}"),
             Self::Redis(error) => write!(f, "Redis is unavailable: {error}"),
             Self::Record { name, reason } => {
                 write!(f, "`{name}` in Redis cannot be used: {reason}")

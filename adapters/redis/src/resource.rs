@@ -60,7 +60,7 @@ impl Redis {
         };
         let session = Session::new(self, name, books);
         // It learns a pace from throttling and reads rate-limit headers, as any resource does.
-        let pacer = Resource::new(&name, usize::MAX).as_ref().clone();
+        let pacer = Resource::new(name, usize::MAX).as_ref().clone();
         let handle = GateHandle::new(SharedGate { session: session.clone(), parent: Some(pacer) });
         SharedResource { session, handle }
     }

@@ -113,7 +113,7 @@ impl<C: Clock> Runner<C> {
     /// ```
     /// use fanlane::{Budget, Keyed, Runner, task};
     /// # futures_lite::future::block_on(async {
-    /// let budgets = Keyed::new(|tenant| Budget::calls(100).named(&tenant));
+    /// let budgets = Keyed::new(|tenant| Budget::calls(100).named(tenant));
     /// let runner = Runner::untimed().per_tenant(&budgets);
     /// let ping = task("ping", |_| async { Ok::<_, ()>(()) });
     /// assert!(runner.clone().tenant("acme").run(ping).await.is_ok());

@@ -121,7 +121,7 @@ fn each_tenant_has_its_own_budget_within_the_shared_one() {
 #[test]
 fn a_rate_is_remembered_until_its_period_has_passed() {
     let service = Service::default();
-    let hosts = Keyed::new(|host| Resource::new(&host, 1).rate(Rate::requests_per_minute(1)));
+    let hosts = Keyed::new(|host| Resource::new(host, 1).rate(Rate::requests_per_minute(1)));
     let visit = |host| {
         let run = service.clock.runner().run(service.spending(0).using(hosts.get(host)));
         (service.clock.block_on(run).queue_time().as_secs(), hosts.forget_idle())
@@ -133,7 +133,7 @@ fn a_rate_is_remembered_until_its_period_has_passed() {
 
 #[test]
 fn a_keyed_resource_counts_weights_and_lets_other_keys_by() {
-    let (service, hosts) = (Service::default(), Keyed::new(|host| Resource::new(&host, 4)));
+    let (service, hosts) = (Service::default(), Keyed::new(|host| Resource::new(host, 4)));
     let keys = ["slow"; 2_000].into_iter().chain(["other"]);
     let tasks = keys.map(|key| service.spending(0).using(hosts.get(key).weighted(2)));
     let settled = service.clock.block_on(service.clock.runner().parallel(tasks));

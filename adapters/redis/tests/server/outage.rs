@@ -6,6 +6,12 @@ use futures_lite::future::{or, zip};
 use crate::{PERSISTENT, Server, Service, assert_refused, connect, millis, runner, until};
 
 #[tokio::test]
+async fn a_bad_address_is_not_taken_for_an_outage() {
+    let error = fanlane_redis::Redis::connect("nonsense").await.unwrap_err();
+    assert!(error.to_string().starts_with("not a usable Redis address"), "{error}");
+}
+
+#[tokio::test]
 #[ignore = "needs redis-server"]
 async fn tasks_wait_a_bounded_time_and_the_gate_recovers() {
     let (mut server, service) = (Server::start(&[]), Service::default());
