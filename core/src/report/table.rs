@@ -36,7 +36,7 @@ impl Summary {
             table.add([
                 &name.escape_debug(),
                 &tally.tasks,
-                &tally.success_rate().map_or("-".into(), |rate| format!("{:.1}%", rate * 100.0)),
+                &tally.success_rate().map_or("-".into(), |rate| Brief(rate).to_string()),
                 &Brief(p50),
                 &Brief(p95),
                 &Brief(p99),
@@ -175,6 +175,15 @@ impl Display for Brief<Duration> {
             time if time < Duration::from_secs(10) => write!(f, "{time:.2?}"),
             time => write!(f, "{time:.1?}"),
         }
+    }
+}
+
+/// A share, which shows as 0% or 100% only if it is.
+impl Display for Brief<f64> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let is_between = 0.0 < self.0 && self.0 < 1.0;
+        let share = if is_between { self.0.clamp(0.001, 0.999) } else { self.0 };
+        write!(f, "{:.1}%", share * 100.0)
     }
 }
 

@@ -58,7 +58,8 @@ pub(super) fn advise(settings: &[Setting]) -> Option<Advice> {
     let units = baseline.trials[0].latencies.len();
     let lanes = knee.as_ref().map_or(highest, |knee| knee.last_sound).concurrency;
     if units / AMPLE_UNITS_PER_LANE < lanes {
-        reasons.push(format!("{units} units are few for {lanes} lanes, so this is rough."));
+        reasons
+            .push(format!("{units} units are few for a concurrency of {lanes}, so this is rough."));
     }
     let limit = knee.map(|knee| knee.limit);
     Some(Advice { concurrency: chosen.concurrency, limit, reason: reasons.join(" ") })
@@ -98,14 +99,14 @@ impl<'a> Knee<'a> {
         let Self { limit: Limit { capacity, seen_at, symptom }, strained, .. } = self;
         let evidence = match symptom {
             Symptom::Failures => format!(
-                "success falls from {:.1}% to {:.1}%",
-                baseline.success_rate() * 100.0,
-                strained.success_rate() * 100.0
+                "success falls from {} to {}",
+                Brief(baseline.success_rate()),
+                Brief(strained.success_rate())
             ),
             Symptom::Errors => format!(
-                "errors rise from {:.1}% to {:.1}% of attempts",
-                baseline.error_rate * 100.0,
-                strained.error_rate * 100.0
+                "errors rise from {} to {} of attempts",
+                Brief(baseline.error_rate),
+                Brief(strained.error_rate)
             ),
             Symptom::Flat => format!(
                 "throughput has flattened, at {:.1} times the baseline's",

@@ -100,9 +100,9 @@ impl Sweep {
     /// if it has a value and `accept` takes that value; a value that it turns down is not retried.
     ///
     /// # Errors
-    /// If a trial is stopped, as by cancellation or a bad key, or would mislead: it finds a cache
-    /// or a resource of an earlier trial, has fewer than two units for each lane of the highest
-    /// setting, or takes no time.
+    /// If a trial is stopped, as by cancellation, a bad key or the runner's budget, or would
+    /// mislead: it finds a cache or a resource of an earlier trial, has fewer than two units for
+    /// each lane of the highest setting, or takes no time.
     ///
     /// # Cancel safety
     /// Dropping it loses the measurements. Cancel the runner to keep those of the finished trials.

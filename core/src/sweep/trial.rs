@@ -8,7 +8,7 @@ use futures_lite::StreamExt;
 use super::{Series, Sweep, Trial};
 use crate::gate::GateHandle;
 use crate::sync::{Arc, Mutex};
-use crate::{Clock, Report, Runner, Step, Task, Work};
+use crate::{Clock, FailureKind, Report, Runner, Step, Task, Work};
 
 /// What all the trials of a sweep have in common.
 pub(super) struct Bench<'a, C, F, A> {
@@ -67,6 +67,13 @@ impl<'a, C: Clock, F, A> Bench<'a, C, F, A> {
             return Err("a trial began with a warm cache; make the cache in the workload".into());
         }
 
+        let summary = report.summary();
+        // It would look like a service that fails under load.
+        let has_shared_gates = !self.runner.policy.gates.is_empty();
+        if has_shared_gates && summary.total.failures.contains_key(&FailureKind::Budget) {
+            return Err("the budget ran out".into());
+        }
+
         let pulled = pulled.lock();
         let (first, last) = (pulled[0], pulled[pulled.len() - 1]);
         if first == last && !successes.is_empty() {
@@ -79,7 +86,7 @@ impl<'a, C: Clock, F, A> Bench<'a, C, F, A> {
             busy: last - first,
             busy_successes,
             latencies,
-            summary: report.summary(),
+            summary,
         });
         Ok(())
     }

@@ -40,7 +40,10 @@ fn find_capacity(kind: &str, capacity: usize, repeats: u32, seeds: Range<u64>) -
         let advice = findings.advice.expect(&context);
         let off = advice.limit.expect(&context).capacity.abs_diff(capacity);
         assert!(off <= (capacity / 5).max(1), "{context}");
-        assert!((capacity / 2..capacity.max(2)).contains(&advice.concurrency), "{context}");
+        assert!(advice.concurrency < capacity.max(2), "{context}");
+        // A unit that loses all its attempts by chance rules its setting out.
+        let is_low = advice.concurrency < capacity / 2;
+        assert!(!is_low || advice.reason.contains("passed over"), "{context}");
         off
     };
     seeds.map(check).collect()
@@ -250,4 +253,14 @@ fn a_cancelled_sweep_keeps_its_finished_trials() {
     assert_eq!(error.to_string(), "the sweep ended early: Ctrl-C");
     let settings = error.findings().settings.iter();
     assert_eq!(Vec::from_iter(settings.map(|it| (it.concurrency, it.units))), [(1, 32), (2, 32)]);
+}
+
+#[test]
+fn a_spent_budget_ends_the_sweep_and_is_not_taken_for_a_limit() {
+    let (clock, provider) = simulate(0, SimProfile::new());
+    let runner = clock.runner().budget(&fanlane::Budget::calls(100));
+    let workload = |_| (0..32).map(|_| provider.task("ask"));
+    let error = clock.block_on(Sweep::new("test").run(&runner, workload, |_, _| true)).unwrap_err();
+    assert_eq!(error.to_string(), "the sweep ended early: the budget ran out");
+    assert_eq!((error.findings().settings.len(), provider.counts().calls), (3, 100));
 }
