@@ -16,8 +16,11 @@ pages! {
     graphs: "docs/graphs.md",
     keyed_gates: "docs/keyed-gates.md",
     no_std: "docs/no-std.md",
+    observability: "docs/observability.md",
     races_and_loops: "docs/races-and-loops.md",
     redis: "docs/redis.md",
     side_effects: "docs/side-effects.md",
+    simulation: "docs/simulation.md",
+    sweep: "docs/sweep.md",
     wasm: "docs/wasm.md",
 }
