@@ -22,6 +22,9 @@ use spin::mutex::SpinMutex as RawMutex;
 #[cfg(all(not(fanlane_loom), feature = "std"))]
 use std::sync::Mutex as RawMutex;
 
+/// A lock that is all but never contended. It takes half the atomic operations of [`Mutex`].
+pub(crate) use spin::mutex::SpinMutex;
+
 use core::ops::DerefMut;
 
 /// A lock for short sections that run no foreign code, so poisoning means nothing.
@@ -39,14 +42,6 @@ impl<T> Mutex<T> {
         #[cfg(any(fanlane_loom, feature = "std"))]
         let guard = guard.unwrap_or_else(std::sync::PoisonError::into_inner);
         guard
-    }
-
-    #[inline]
-    pub(crate) fn into_inner(self) -> T {
-        let value = self.0.into_inner();
-        #[cfg(any(fanlane_loom, feature = "std"))]
-        let value = value.unwrap_or_else(std::sync::PoisonError::into_inner);
-        value
     }
 }
 

@@ -8,7 +8,7 @@ use core::fmt;
 use core::marker::PhantomData;
 
 use crate::Name;
-use crate::sync::{Arc, Mutex};
+use crate::sync::{Arc, SpinMutex};
 
 /// Marks a [`Node`] whose dependants receive its value.
 #[derive(Debug)]
@@ -46,7 +46,7 @@ pub struct Source<T, K> {
 }
 
 /// Only the graph's own poll locks it while the graph runs, so nothing ever waits for the lock.
-pub(super) struct Cell<T>(Arc<Mutex<Contents<T>>>);
+pub(super) struct Cell<T>(Arc<SpinMutex<Contents<T>>>);
 
 struct Contents<T> {
     value: Option<T>,
@@ -66,7 +66,7 @@ impl<T, K> Node<T, K> {
     /// A handle, and the cell for the node to fill.
     #[inline]
     pub(super) fn new(graph: &GraphId, index: u32) -> (Self, Cell<T>) {
-        let cell = Arc::new(Mutex::new(Contents { value: None, clone: None, labels: None }));
+        let cell = Arc::new(SpinMutex::new(Contents { value: None, clone: None, labels: None }));
         let source = Source { index, cell: Cell(cell.clone()), kind: PhantomData };
         (Self { graph: graph.clone(), source }, Cell(cell))
     }

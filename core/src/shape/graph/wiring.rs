@@ -18,6 +18,9 @@ use crate::{Failure, FailureKind, Name, Settled, Stopped, Task};
 /// Ends a list of edges.
 const NONE: u32 = u32::MAX;
 
+/// Most graphs have no more nodes or edges than this, and so never grow their lists.
+const USUAL_SIZE: usize = 16;
+
 /// A node can only depend on earlier ones, so there is never a cycle.
 pub struct Wiring<E, N: ?Sized> {
     pub(super) id: GraphId,
@@ -72,8 +75,8 @@ impl<E, N: ?Sized> Wiring<E, N> {
     pub(super) fn new() -> Self {
         Self {
             id: GraphId::default(),
-            nodes: Vec::new(),
-            edges: Vec::new(),
+            nodes: Vec::with_capacity(USUAL_SIZE),
+            edges: Vec::with_capacity(USUAL_SIZE),
             ready: VecDeque::new(),
             entries: Entries(Vec::new()),
             started: 0,
