@@ -117,7 +117,7 @@ fn findings(code: &Analysis, docs: &Branch<Notes>, tests: &Branch<Notes>) -> Val
 
 /// The simulated model's answer, which goes by keywords.
 pub(crate) fn simulate(request: &Request) -> String {
-    let (material, question) = request.messages[0].text.rsplit_once("\n\n").unwrap_or_default();
+    let (material, question) = request.messages[0].text.split_once("\n\n").unwrap_or_default();
     let marks = ["unwrap()", "TODO", "unsafe"].into_iter().filter(|mark| material.contains(mark));
     let answer = match question.split(' ').next() {
         Some("List" | "Repeat") => {

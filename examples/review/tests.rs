@@ -20,10 +20,18 @@ fn folder(files: &[(&str, &str)], most: usize) -> anyhow::Result<Folder> {
 }
 
 fn report(docs_timeout: Duration, answer: fn(&Request) -> String) -> String {
+    report_on(&PROJECT, docs_timeout, answer)
+}
+
+fn report_on(
+    files: &[(&str, &str)],
+    docs_timeout: Duration,
+    answer: fn(&Request) -> String,
+) -> String {
     let clock = VirtualClock::new();
     let provider = SimProvider::new(clock.clone(), 1, SimProfile::new().latency(CALL, 0.0));
     let (runner, model) = (clock.runner(), simulated_model(provider, answer));
-    let (prompts, folder) = (Prompts::new(512), folder(&PROJECT, 40).unwrap());
+    let (prompts, folder) = (Prompts::new(512), folder(files, 40).unwrap());
     let run = crate::workflow::review(&runner, &model, &prompts, &folder, docs_timeout);
     clock.block_on(run).to_string()
 }
@@ -51,6 +59,13 @@ fn when_the_documentation_check_times_out_the_report_arrives_and_says_so() {
         &[gap, "summary of partial findings", "Approved", "## Code", "## Test plan"],
     );
     assert!(!report.contains("## Documentation") && !report.contains("## Failed"), "{report}");
+}
+
+#[test]
+fn every_file_is_reviewed_although_some_replies_need_correcting() {
+    let names = Vec::from_iter((0..40).map(|n| format!("{n}.rs")));
+    let files = Vec::from_iter(names.iter().map(|name| (name.as_str(), "// TODO")));
+    assert_eq!(report_on(&files, 10 * CALL, simulate).matches("It contains `TODO`").count(), 40);
 }
 
 #[test]
