@@ -3,7 +3,7 @@
 //! A lost wake shows as a deadlock, and two holders of one permit as a race on a cell.
 #![cfg(fanlane_loom)]
 
-use std::sync::Arc;
+use std::rc::Rc;
 use std::time::Duration;
 
 use fanlane::testing::VirtualClock;
@@ -24,13 +24,13 @@ fn model(preemptions: usize, check: impl Fn() + Send + Sync + 'static) {
 struct Guarded {
     resource: Resource,
     permits: u32,
-    cell: Arc<UnsafeCell<()>>,
+    cell: Rc<UnsafeCell<()>>,
 }
 
 impl Guarded {
     fn new(permits: u32) -> Self {
         let resource = Resource::new("model", permits as usize);
-        Self { resource, permits, cell: Arc::new(UnsafeCell::new(())) }
+        Self { resource, permits, cell: Rc::new(UnsafeCell::new(())) }
     }
 
     async fn visit(&self, weight: u32) {
@@ -47,7 +47,7 @@ impl Guarded {
 
     fn spawn(&self, visit: impl FnOnce(&Self) + 'static) -> thread::JoinHandle<()> {
         let this = self.clone();
-        thread::Builder::new().stack_size(1 << 16).spawn(move || visit(&this)).unwrap()
+        thread::spawn(move || visit(&this))
     }
 
     /// Runs each visit on a thread of its own, and checks that they leave nothing behind.

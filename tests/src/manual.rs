@@ -19,8 +19,10 @@ pages! {
     observability: "docs/observability.md",
     races_and_loops: "docs/races-and-loops.md",
     redis: "docs/redis.md",
+    resources: "docs/resources.md",
     side_effects: "docs/side-effects.md",
     simulation: "docs/simulation.md",
     sweep: "docs/sweep.md",
+    throttling: "docs/throttling.md",
     wasm: "docs/wasm.md",
 }

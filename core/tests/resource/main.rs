@@ -1,6 +1,7 @@
 //! `Resource`, `Rate` and throttling, in virtual time.
 #![cfg(not(fanlane_loom))]
 
+mod chaos;
 mod fairness;
 mod latency;
 mod overload;

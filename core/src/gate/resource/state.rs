@@ -164,7 +164,7 @@ impl State {
             let Some(next) = next.filter(has_room) else {
                 let gives_up_at =
                     self.limits.throttle.as_ref().map(|it| it.gives_up_at(&caller, self.now));
-                return ready_at.min(gives_up_at.unwrap_or(NEVER));
+                return ready_at.min(gives_up_at.unwrap_or(NEVER).max(self.now));
             };
             self.queue.call(next, self.now);
         }
