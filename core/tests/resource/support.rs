@@ -1,11 +1,10 @@
 use std::cell::{Cell, RefCell};
-use std::future::poll_fn;
 use std::pin::Pin;
-use std::task::Poll;
 use std::time::Duration;
 
 use fanlane::testing::VirtualClock;
 use fanlane::{Clock, FailureKind, Runner, Settled, Task, Verdict, Work, task};
+use futures_lite::future::{poll_once, zip};
 
 pub(crate) const fn secs(seconds: u64) -> Duration {
     Duration::from_secs(seconds)
@@ -96,10 +95,10 @@ pub(crate) fn reason<T, E>(settled: &Settled<T, E>) -> &str {
 /// Polls `future` once, and hands it back unfinished.
 pub(crate) async fn begin<F: IntoFuture>(future: F) -> Pin<Box<F::IntoFuture>> {
     let mut future = Box::pin(future.into_future());
-    poll_fn(|cx| Poll::Ready(assert!(future.as_mut().poll(cx).is_pending()))).await;
+    assert!(poll_once(future.as_mut()).await.is_none());
     future
 }
 
 pub(crate) async fn both<A: IntoFuture, B: IntoFuture>(a: A, b: B) -> (A::Output, B::Output) {
-    futures_lite::future::zip(a.into_future(), b.into_future()).await
+    zip(a.into_future(), b.into_future()).await
 }
