@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::{thread, time::Duration};
 
+use async_channel::{Receiver, Sender, unbounded};
 use serde_json::Value;
-use smol::channel::{Receiver, Sender, unbounded};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Act {
