@@ -7,7 +7,8 @@ macro_rules! pages {
     )*};
 }
 
-// Keep the list in alphabetical order.
+// Keep the list in alphabetical order. docs/providers.md is a doctest of its own crate, so that
+// the benchmarks here build no TLS stack.
 pages! {
     budgets: "docs/budgets.md",
     caching: "docs/caching.md",
@@ -15,6 +16,7 @@ pages! {
     extraction: "docs/extraction.md",
     graphs: "docs/graphs.md",
     keyed_gates: "docs/keyed-gates.md",
+    models: "docs/models.md",
     no_std: "docs/no-std.md",
     observability: "docs/observability.md",
     races_and_loops: "docs/races-and-loops.md",

@@ -1,6 +1,6 @@
 //! What makes two model calls the same.
 
-use alloc::format;
+use alloc::{format, string::ToString};
 
 use fanlane::{CacheKey, Name, Scope};
 
@@ -52,7 +52,7 @@ impl Request {
             headers,
         } = self;
         let mut key = CacheKey::new(operation, version, scope)
-            .model(&&*info.name)
+            .model(info.name.to_string())
             .arg("address", &info.address)
             .arg("settings", format!("{:?}", (max_tokens, temperature, top_p, stop_sequences)))
             .arg("extra", serde_json::Value::from(extra.clone()))

@@ -114,6 +114,10 @@ fn wrong_shape<T: DeserializeOwned>(json: &str) -> ExtractError {
     let error = error.inner();
     let position = format!(" at line {} column {}", error.line(), error.column());
     let message = error.to_string();
-    let message = abridge(message.trim_end_matches(&position), MESSAGE_CHARS);
+    let message = match message.trim_end_matches(&position) {
+        // Of valid JSON, serde_json says this only where an enum is wanted.
+        "expected value" => "expected one of the allowed names, as a string".into(),
+        message => abridge(message, MESSAGE_CHARS),
+    };
     ExtractError::WrongShape { path, message }
 }

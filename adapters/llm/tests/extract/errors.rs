@@ -48,3 +48,16 @@ fn a_message_is_one_short_line_that_keeps_what_was_expected() {
     assert!(message.chars().count() <= 400 && !message.contains('\n'), "{message}");
     assert!(message.contains("[0].rank`") && message.ends_with("expected i64"), "{message}");
 }
+
+#[test]
+fn a_number_for_an_enum_is_told_to_be_a_name() {
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    enum Size {
+        Small,
+    }
+    let message = error::<Vec<Size>>("[3]").to_string();
+    assert!(
+        message.ends_with("`[0]`: expected one of the allowed names, as a string"),
+        "{message}"
+    );
+}
