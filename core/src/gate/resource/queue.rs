@@ -31,6 +31,8 @@ pub(super) struct Queue {
     /// The lines that are not empty.
     turns: BTreeSet<(Turn, usize)>,
     present_turn: u128,
+    /// The first seat of the line whose turn is next. It is read far more often than it changes.
+    head: Option<usize>,
     /// Seats that have been promised permits, oldest first.
     called: BTreeMap<Key, usize>,
     promised: usize,
@@ -81,6 +83,12 @@ struct Line {
     suspects: usize,
 }
 
+impl Line {
+    fn first(&self) -> Option<usize> {
+        self.waiting.first_key_value().map(|(_, &seat)| seat)
+    }
+}
+
 impl Queue {
     pub(super) fn len(&self) -> usize {
         self.seats.len()
@@ -90,10 +98,12 @@ impl Queue {
         self.promised
     }
 
-    /// The seat whose turn is next.
     pub(super) fn head(&self) -> Option<usize> {
-        let &(_, line) = self.turns.first()?;
-        self.lines[line].waiting.values().next().copied()
+        self.head
+    }
+
+    fn find_head(&mut self) {
+        self.head = self.turns.first().and_then(|&(_, line)| self.lines[line].first());
     }
 
     pub(super) fn first_untimed(&self) -> Option<usize> {
@@ -187,6 +197,7 @@ impl Queue {
         self.detach(seat);
         if self.turns.remove(&(self.lines[line].turn, line)) {
             self.schedule(line, false);
+            self.find_head();
         }
         let called = &mut self.seats[seat];
         called.status = Status::Called(now);
@@ -209,7 +220,7 @@ impl Queue {
         let suspects = self.lines[line].suspects;
         self.lines[line].suspects = (2 * suspects + 1).min(self.seats.len());
         for _ in 0..suspects {
-            let next = self.lines[line].waiting.values().next().copied();
+            let next = self.lines[line].first();
             let Some(next) = next.filter(|&next| self.seats[next].caller.run == run) else { break };
             self.detach(next);
             self.wake(next);
@@ -257,6 +268,7 @@ impl Queue {
                 if line.waiting.is_empty() {
                     self.turns.remove(&(line.turn, seat.line));
                 }
+                self.find_head();
             }
             Status::Called(at) => {
                 self.called.remove(&(at, seat.place.1));
@@ -277,11 +289,12 @@ impl Queue {
             self.turns.remove(&(self.lines[line].turn, line));
             self.schedule(line, is_owed_a_turn);
         }
+        self.find_head();
     }
 
     fn schedule(&mut self, index: usize, is_owed_a_turn: bool) {
         let line = &mut self.lines[index];
-        let Some(&head) = line.waiting.values().next() else { return };
+        let Some(head) = line.first() else { return };
         let shares = line.tenant.as_ref().and_then(|tenant| self.shares.get(tenant)).unwrap_or(&1);
         let length = match line.call_length.0 / self.call_length.0 {
             ratio if ratio > 0.0 => ratio.clamp(1.0 / MAX_LENGTH_RATIO, MAX_LENGTH_RATIO),
