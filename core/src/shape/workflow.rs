@@ -20,15 +20,19 @@ use crate::{Failure, Name, Task};
 #[must_use = "futures do nothing unless awaited"]
 pub struct Workflow<S, J, O, X = ()> {
     engine: Engine<S, J>,
+    /// A pointer, so that `Future` needs no bounds. With them, `join!` over borrowed tasks could
+    /// not be spawned.
+    turn: fn(&mut Engine<S, J>, &mut Context<'_>) -> Turn,
     /// What `conclude` needs besides the run. It is `None` after the end.
     extra: Option<X>,
     conclude: fn(&mut S, X) -> O,
 }
 
-impl<S, J, O, X> Workflow<S, J, O, X> {
+impl<S: Schedule<Job = J, Output = ()>, J, O, X> Workflow<S, J, O, X> {
     #[inline]
     pub(super) fn new(run: S, extra: X, conclude: fn(&mut S, X) -> O) -> Self {
-        Self { engine: Engine::new(run), extra: Some(extra), conclude }
+        let turn = |engine: &mut Engine<S, J>, cx: &mut Context<'_>| engine.turn(&mut Kept, cx);
+        Self { engine: Engine::new(run), turn, extra: Some(extra), conclude }
     }
 }
 
@@ -37,7 +41,6 @@ impl<C, Z, P, J, O, X> Workflow<Run<C, Z, P>, J, O, X> {
     /// [`Batch::into_task`](crate::Batch::into_task) for how nested runs behave.
     pub fn into_task<T, E>(self, name: impl Into<Name>) -> Task<Nested<Self, O, T, E>>
     where
-        Self: Future<Output = O>,
         O: Fallible<Ok = T, Err = Failure<E>>,
     {
         Nested::task(name.into(), self, O::into_result)
@@ -60,12 +63,12 @@ impl Sink<()> for Kept {
     }
 }
 
-impl<S: Schedule<Job = J, Output = ()>, J, O, X> Future for Workflow<S, J, O, X> {
+impl<S, J, O, X> Future for Workflow<S, J, O, X> {
     type Output = O;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<O> {
-        let Self { engine, extra, conclude } = self.get_mut();
-        if engine.turn(&mut Kept, cx) != Turn::Idle {
+        let Self { engine, turn, extra, conclude } = self.get_mut();
+        if turn(engine, cx) != Turn::Idle {
             return Poll::Pending;
         }
         let extra = extra.take().expect("a workflow was polled after it had ended");

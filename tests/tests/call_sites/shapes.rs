@@ -97,3 +97,22 @@ async fn shapes_in_shapes() {
         assert_eq!(values[1], ("blue", vec!["red", "blue"]));
     });
 }
+
+#[tokio::test]
+async fn shapes_in_a_join() {
+    spawned!(|client, texts| {
+        let (runner, text) = (fanlane_tokio::runner().concurrency(1), texts().next().unwrap());
+        let word = |text| task("word", move |_| client.first_word(text));
+        let mut graph = runner.graph();
+        let node = graph.required((), |()| word(text));
+        let (outcome, race, end) = tokio::join!(
+            graph,
+            runner.first_ok(texts().map(word)),
+            runner.iterate(text, 1, |&text| word(text))
+        );
+        assert_eq!(
+            [outcome.get(node).unwrap(), race.into_result().unwrap(), end.state],
+            ["red"; 3]
+        );
+    });
+}
