@@ -3,6 +3,7 @@
 
 mod cache;
 mod llm;
+mod local;
 mod pool;
 mod runner;
 mod shapes;

@@ -129,3 +129,18 @@ async fn a_pool_of_tasks_is_one_run() {
         assert_eq!((stopped.into_inner().len(), pool.queued()), (1, 1));
     });
 }
+
+#[tokio::test]
+async fn a_pipeline_takes_a_stream_and_feeds_a_fallible_consumer() {
+    spawned!(|client, texts| {
+        let letters = runner()
+            .pipeline_stream(stream::iter(texts()))
+            .stage(|text| first_word(client, text))
+            .try_fold(
+                0,
+                |sum, _, word| async move { word.into_result().map(|word| sum + word.len()) },
+            )
+            .await;
+        assert_eq!(letters.unwrap(), Ok(7));
+    });
+}

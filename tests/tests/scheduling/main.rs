@@ -1,0 +1,4 @@
+//! The pool beside its peers in virtual time, and under tokio's cooperative budget.
+
+mod cooperation;
+mod makespan;
