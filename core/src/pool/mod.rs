@@ -23,7 +23,7 @@ pub(crate) use collect::{FailFast, Fallible};
 pub(crate) use engine::{Engine, Schedule, Sink, Turn};
 pub(crate) use feed::{Feed, FromIter, FromStream, Next};
 pub(crate) use lanes::Place;
-pub(crate) use wake::enclosing_lanes;
+pub(crate) use wake::{enclosing_lanes, enclosing_pools};
 
 #[track_caller]
 pub(crate) fn check_limit(limit: usize) {

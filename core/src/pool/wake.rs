@@ -200,15 +200,22 @@ impl Drop for Wakes {
 
 /// Identifies the lane that `waker` belongs to, and then each lane that encloses that one.
 pub(crate) fn enclosing_lanes(waker: &Waker) -> impl Iterator<Item = usize> {
-    fn of_a_lane(waker: &Waker) -> Option<&Waker> {
-        ptr::eq(waker.vtable(), &VTABLE).then_some(waker)
-    }
-    core::iter::successors(of_a_lane(waker), |waker| {
+    lineage(waker).map(|(waker, _)| waker.data().addr())
+}
+
+/// Identifies the pool of each of the [`enclosing_lanes`], by a number that no lane has.
+pub(crate) fn enclosing_pools(waker: &Waker) -> impl Iterator<Item = usize> {
+    lineage(waker).map(|(_, bell)| ptr::from_ref(&bell.refs).addr())
+}
+
+fn lineage(waker: &Waker) -> impl Iterator<Item = (&Waker, &Bell)> {
+    fn of_a_lane(waker: &Waker) -> Option<(&Waker, &Bell)> {
         // SAFETY: the vtable shows that this is one of our wakers, so it keeps its bell alive
-        // while it is borrowed, and with it `first_parent`.
-        of_a_lane(unsafe { &(*(*locate(waker.data()).0).bell).first_parent })
-    })
-    .map(|waker| waker.data().addr())
+        // while it is borrowed.
+        let bell = || unsafe { &*(*locate(waker.data()).0).bell };
+        ptr::eq(waker.vtable(), &VTABLE).then(|| (waker, bell()))
+    }
+    core::iter::successors(of_a_lane(waker), |(_, bell)| of_a_lane(&bell.first_parent))
 }
 
 // A static, so that `will_wake` sees one address.

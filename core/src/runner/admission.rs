@@ -11,6 +11,7 @@ use super::{Lane, Policy, Step};
 use crate::clock::Nanos;
 use crate::gate::{Ending, Entry, GateHandle, Outcome, Pass, Refusal, Request, Waiter};
 use crate::task::Spec;
+use crate::work::Signal;
 use crate::{FailureKind, Usage};
 
 /// What one attempt holds or waits for. Gates are known by their position: see [`gate_at`].
@@ -177,9 +178,11 @@ impl Ledger {
         })
     }
 
-    /// The gate at which the main attempt waits.
-    pub(super) fn waiting_at<'a>(&'a self, policy: &'a Policy) -> Option<&'a GateHandle> {
-        Some(gate_at(&self.spec, policy, self.main.admission.waiting.as_ref()?.position))
+    /// What to tell the work if the main attempt waits at a gate.
+    pub(super) fn wait_signal<'a>(&'a self, policy: &'a Policy) -> Option<Signal<'a>> {
+        let Waiting { waiter, position, .. } = &**self.main.admission.waiting.as_ref()?;
+        let gate = gate_at(&self.spec, policy, *position);
+        Some(Signal::Waiting { gate, frees_lane: waiter.frees_lane() })
     }
 
     /// Leaves the queue that the attempt is in, if any, and books the time spent there.

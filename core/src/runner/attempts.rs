@@ -180,8 +180,8 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             self.check_route(lane)?;
         }
         let Poll::Ready(admitted) = self.ledger.poll_admission(false, lane, cx) else {
-            if let Some(gate) = self.ledger.waiting_at(&lane.run.policy) {
-                _ = catching::<_, E>(|| self.work.as_mut().signal(&mut Signal::Waiting(gate)));
+            if let Some(mut signal) = self.ledger.wait_signal(&lane.run.policy) {
+                _ = catching::<_, E>(|| self.work.as_mut().signal(&mut signal));
             }
             return Poll::Pending;
         };

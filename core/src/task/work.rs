@@ -197,8 +197,13 @@ impl fmt::Debug for Call<'_> {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Signal<'a> {
-    /// The next attempt waits at this gate.
-    Waiting(&'a GateHandle),
+    /// The next attempt waits at a gate.
+    Waiting {
+        /// The gate.
+        gate: &'a GateHandle,
+        /// Whether the task has given up its lane, and needs one to go on.
+        frees_lane: bool,
+    },
     /// Drop a running attempt.
     Abort {
         /// Whether it is the hedge.

@@ -4,7 +4,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use fanlane::gate::{Entry, Gate, GateHandle, Outcome, Pass, Request, Waiter};
-use fanlane::{Budget, Cache, CacheKey, Clock, Rate, Resource, Scope, Usage, task};
+use fanlane::{Budget, Cache, CacheKey, Clock, Keyed, Rate, Resource, Scope, Usage, task};
 
 use crate::support::{Service, secs};
 
@@ -91,4 +91,17 @@ fn a_task_does_not_wait_for_a_cached_read_that_waits_for_its_ancestors_refund() 
     });
     let agent = agent.estimate(Usage::tokens(60)).usage(|_| Usage::ZERO).boxed_local();
     assert_eq!(service.run(runner.parallel([agent, read()]).fail_fast()), Ok(vec![0, 7]));
+}
+
+#[test]
+fn a_nested_task_does_not_wait_for_a_cached_read_that_needs_its_ancestors_lane() {
+    let (service, cache) = (Service::default(), Cache::in_flight_only());
+    let (hosts, runner) =
+        (Keyed::new(|_| Resource::new("host", 1)), service.runner().concurrency(1));
+    let fetch = || service.task("fetch", &[(1, Ok(7))]).using(hosts.get("a"));
+    let read = || fetch().cached(&cache, CacheKey::new("read", "1", Scope::public())).boxed_local();
+    let nested = runner.parallel([read()]).fail_fast().into_task("nested").map(|all| all[0]);
+    // Another run has the host, so the first read stands aside.
+    let runs = (runner.run(fetch()), runner.parallel([read(), nested.boxed_local()]).fail_fast());
+    assert_eq!(service.run(futures_lite::future::zip(runs.0, runs.1)).1, Ok(vec![7, 7]));
 }

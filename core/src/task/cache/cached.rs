@@ -28,7 +28,7 @@ impl<W: Work<Output = T, Error = E>, T: Clone, E> Task<W> {
             ticket: None,
             stage: Stage::Looking,
             candidate: None,
-            obstacle: None,
+            obstacle: Obstacle::default(),
         };
         self.wrap(|work| Cached { work, part, routes })
     }
@@ -66,7 +66,7 @@ struct Part<T> {
     /// The last attempt's value, until it is accepted or rejected.
     candidate: Option<Answer<T>>,
     /// What the cache was last told that this task waits for.
-    obstacle: Option<Obstacle>,
+    obstacle: Obstacle,
 }
 
 impl<T: Clone> Part<T> {
@@ -84,7 +84,7 @@ impl<T: Clone> Part<T> {
         let role = store.flights.join(&self.key, ticket, waker);
         drop(store);
         if let Role::Follower(obstacle) = role {
-            if !obstacle.is_some_and(|obstacle| obstacle.may_wait_for(waker)) {
+            if !obstacle.may_wait_for(waker) {
                 return Poll::Pending;
             }
             self.cache.update(|store, woken| store.flights.leave(&self.key, ticket, woken));
@@ -123,13 +123,8 @@ impl<T: Clone> Part<T> {
 }
 
 impl<T> Part<T> {
-    fn set_obstacle(&mut self, obstacle: Option<Obstacle>) {
-        let is_known = match (&self.obstacle, &obstacle) {
-            (Some(Obstacle::Gate(old)), Some(Obstacle::Gate(new))) => old.is(new),
-            (None, None) | (Some(Obstacle::Unknown), Some(Obstacle::Unknown)) => true,
-            _ => false,
-        };
-        let Some(ticket) = self.ticket.filter(|_| !is_known) else { return };
+    fn set_obstacle(&mut self, obstacle: Obstacle) {
+        let Some(ticket) = self.ticket.filter(|_| !self.obstacle.is(&obstacle)) else { return };
         self.obstacle.clone_from(&obstacle);
         self.cache.update(|store, woken| {
             store.flights.set_obstacle((&self.key, ticket), obstacle, woken)
@@ -137,7 +132,7 @@ impl<T> Part<T> {
     }
 
     fn withdraw(&mut self) {
-        self.set_obstacle(None);
+        self.set_obstacle(Obstacle::default());
         let Some(ticket) = self.ticket.take() else { return };
         self.cache.update(|store, woken| {
             store.flights.leave(&self.key, ticket, woken);
@@ -163,7 +158,7 @@ impl<W: Work<Output = T>, T: Clone> Work for Cached<W, T> {
     ) -> Poll<Attempted<T, W::Error>> {
         let this = self.project();
         this.part.begin_call();
-        this.part.set_obstacle(call.spec.nested.then_some(Obstacle::Unknown));
+        this.part.set_obstacle(Obstacle { is_run: call.spec.nested, ..Obstacle::default() });
         let value = ready!(this.work.poll(call, cx))?;
         this.part.propose(&value, call);
         Poll::Ready(Ok(value))
@@ -174,7 +169,13 @@ impl<W: Work<Output = T>, T: Clone> Work for Cached<W, T> {
         this.work.signal(signal);
         match *signal {
             Signal::Accepted { now } => this.part.accept(nanos(now)),
-            Signal::Waiting(gate) => this.part.set_obstacle(Some(Obstacle::Gate(gate.clone()))),
+            Signal::Waiting { gate, frees_lane: needs_lane } => {
+                this.part.set_obstacle(Obstacle {
+                    gate: Some(gate.clone()),
+                    needs_lane,
+                    is_run: false,
+                });
+            }
             Signal::Failed(_) => this.part.candidate = None,
             Signal::FallBack(route) if route > *this.routes => this.part.withdraw(),
             _ => {}

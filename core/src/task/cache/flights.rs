@@ -6,7 +6,7 @@ use core::task::Waker;
 
 use super::CacheKey;
 use crate::gate::GateHandle;
-use crate::pool::enclosing_lanes;
+use crate::pool::{enclosing_lanes, enclosing_pools};
 use crate::sync::Arc;
 
 /// Tells one cached task from the others, and orders them by arrival.
@@ -14,41 +14,64 @@ pub(super) type Ticket = u64;
 
 pub(super) enum Role {
     Leader,
-    Follower(Option<Obstacle>),
+    Follower(Obstacle),
     /// It makes its own call, because the leader may be waiting for it.
     Loner,
 }
 
 /// What a leader waits for besides its own call.
-#[derive(Clone)]
-pub(super) enum Obstacle {
-    Gate(GateHandle),
-    /// It is a whole run, whose tasks may wait at any gate.
-    Unknown,
+#[derive(Clone, Default)]
+pub(super) struct Obstacle {
+    pub(super) gate: Option<GateHandle>,
+    /// It may have given up its lane, and need one that a follower's ancestor has.
+    pub(super) needs_lane: bool,
+    /// It is a whole run, whose tasks may wait for anything.
+    pub(super) is_run: bool,
 }
 
 impl Obstacle {
+    pub(super) fn is(&self, other: &Self) -> bool {
+        let is_same_gate = match (&self.gate, &other.gate) {
+            (Some(own), Some(other)) => own.is(other),
+            (own, other) => own.is_none() && other.is_none(),
+        };
+        is_same_gate && (self.needs_lane, self.is_run) == (other.needs_lane, other.is_run)
+    }
+
     /// Whether it may last until the follower with this waker has settled.
     pub(super) fn may_wait_for(&self, follower: &Waker) -> bool {
-        enclosing_lanes(follower).skip(1).any(|lane| match self {
-            Self::Gate(gate) => gate.gate().waits_for(lane),
-            Self::Unknown => true,
-        })
+        let is_awaited = |lane| self.gate.as_ref().is_some_and(|it| it.gate().waits_for(lane));
+        let mut ancestors = enclosing_lanes(follower).skip(1);
+        ancestors.any(|lane| self.needs_lane || self.is_run || is_awaited(lane))
     }
 }
 
+/// The lanes and pools that a task waits inside, apart from its own.
+fn surroundings(waker: &Waker) -> impl Iterator<Item = usize> {
+    enclosing_lanes(waker).skip(1).chain(enclosing_pools(waker).skip(1))
+}
+
 struct Flight {
-    obstacle: Option<Obstacle>,
+    obstacle: Obstacle,
     leader: Ticket,
     leader_lane: usize,
+    leader_pool: Option<usize>,
     followers: BTreeMap<Ticket, Waker>,
+}
+
+impl Flight {
+    /// Has the followers that are inside other tasks look at the obstacle again.
+    fn wake_inner_followers(&self, woken: &mut Vec<Waker>) {
+        let is_inner = |waker: &&Waker| enclosing_lanes(waker).nth(1).is_some();
+        woken.extend(self.followers.values().filter(is_inner).cloned());
+    }
 }
 
 /// Methods put the wakers that they let go of in `woken`, to be woken outside the lock.
 #[derive(Default)]
 pub(super) struct Flights {
     by_key: BTreeMap<Arc<CacheKey>, Flight>,
-    /// How many followers wait inside each lane.
+    /// How many followers wait inside each lane and each pool.
     waiting_within: BTreeMap<usize, usize>,
 }
 
@@ -60,43 +83,50 @@ impl Flights {
     /// Finds a task's role. It may be asked again, and a follower may then have become leader.
     pub(super) fn join(&mut self, key: &Arc<CacheKey>, ticket: Ticket, waker: &Waker) -> Role {
         let flight = self.by_key.entry(key.clone()).or_insert_with(|| Flight {
-            obstacle: None,
+            obstacle: Obstacle::default(),
             leader: ticket,
             leader_lane: waker.data().addr(),
+            leader_pool: enclosing_pools(waker).next(),
             followers: BTreeMap::new(),
         });
         if flight.leader == ticket {
+            flight.obstacle.needs_lane = false;
             return Role::Leader;
         }
         // A lane keeps one waker, whose clone runs no foreign code.
-        let Entry::Vacant(place) = flight.followers.entry(ticket) else {
-            return Role::Follower(flight.obstacle.clone());
-        };
-        let is_inside_leader = enclosing_lanes(waker).any(|lane| lane == flight.leader_lane);
-        let may_close_cycle = enclosing_lanes(waker).nth(1).is_some()
-            && self.waiting_within.contains_key(&flight.leader_lane);
-        if is_inside_leader || may_close_cycle {
-            return Role::Loner;
+        if let Entry::Vacant(place) = flight.followers.entry(ticket) {
+            let is_inside_leader = enclosing_lanes(waker).any(|lane| lane == flight.leader_lane);
+            let may_close_cycle = enclosing_lanes(waker).nth(1).is_some()
+                && self.waiting_within.contains_key(&flight.leader_lane);
+            if is_inside_leader || may_close_cycle {
+                return Role::Loner;
+            }
+            for outer in surroundings(place.insert(waker.clone())) {
+                *self.waiting_within.entry(outer).or_default() += 1;
+            }
         }
-        for lane in enclosing_lanes(place.insert(waker.clone())).skip(1) {
-            *self.waiting_within.entry(lane).or_default() += 1;
-        }
-        Role::Follower(flight.obstacle.clone())
+        let mut obstacle = flight.obstacle.clone();
+        // The leader's run frees a lane by itself unless some follower waits inside it.
+        obstacle.needs_lane &=
+            flight.leader_pool.is_some_and(|pool| self.waiting_within.contains_key(&pool));
+        Role::Follower(obstacle)
     }
 
-    /// Sets a leader's obstacle and returns the old one. Followers inside other tasks look again.
+    /// Sets a leader's obstacle, and returns one to drop outside the lock.
     pub(super) fn set_obstacle(
         &mut self,
         (key, ticket): (&CacheKey, Ticket),
-        obstacle: Option<Obstacle>,
+        obstacle: Obstacle,
         woken: &mut Vec<Waker>,
-    ) -> Option<Obstacle> {
-        let flight = self.by_key.get_mut(key).filter(|flight| flight.leader == ticket)?;
-        if obstacle.is_some() && !self.waiting_within.is_empty() {
-            let is_inner = |waker: &&Waker| enclosing_lanes(waker).nth(1).is_some();
-            woken.extend(flight.followers.values().filter(is_inner).cloned());
+    ) -> Obstacle {
+        let flight = self.by_key.get_mut(key).filter(|flight| flight.leader == ticket);
+        let Some(flight) = flight else { return obstacle };
+        let old = core::mem::replace(&mut flight.obstacle, obstacle);
+        let may_block = flight.obstacle.gate.is_some() || flight.obstacle.is_run;
+        if may_block && !self.waiting_within.is_empty() {
+            flight.wake_inner_followers(woken);
         }
-        core::mem::replace(&mut flight.obstacle, obstacle)
+        old
     }
 
     pub(super) fn is_led_by(&self, key: &CacheKey, ticket: Ticket) -> bool {
@@ -110,6 +140,12 @@ impl Flights {
             flight.followers.remove(&ticket)
         } else if let Some((heir, waker)) = flight.followers.pop_first() {
             (flight.leader, flight.leader_lane) = (heir, waker.data().addr());
+            flight.leader_pool = enclosing_pools(&waker).next();
+            // Until it is polled, since a follower too can give up its lane.
+            flight.obstacle.needs_lane = true;
+            if flight.leader_pool.is_some_and(|pool| self.waiting_within.contains_key(&pool)) {
+                flight.wake_inner_followers(woken);
+            }
             Some(waker)
         } else {
             self.by_key.remove(key);
@@ -132,7 +168,7 @@ impl Flights {
     }
 
     fn release(&mut self, follower: Waker, woken: &mut Vec<Waker>) {
-        for lane in enclosing_lanes(&follower).skip(1) {
+        for lane in surroundings(&follower) {
             match self.waiting_within.get_mut(&lane) {
                 Some(count @ 2..) => *count -= 1,
                 _ => _ = self.waiting_within.remove(&lane),
