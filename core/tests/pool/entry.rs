@@ -15,6 +15,7 @@ pub(crate) enum Source {
     Map,
     MapStream,
     Pool,
+    PoolOfTasks,
     Parallel,
     ParallelStream,
     Pipeline,
@@ -42,7 +43,8 @@ pub(crate) struct Entry {
 /// Every source in every form, and those that deliver one by one in input order too.
 pub(crate) fn entries() -> impl Iterator<Item = Entry> + Clone {
     use {Form::*, Source::*};
-    let sources = [Map, MapStream, Pool, Parallel, ParallelStream, Pipeline, PipelineStream];
+    let sources =
+        [Map, MapStream, Pool, PoolOfTasks, Parallel, ParallelStream, Pipeline, PipelineStream];
     let forms = [Await, FailFast, ForEach, TryForEach, Fold, TryFold, Stream];
     let all = sources.into_iter().flat_map(move |source| {
         forms.into_iter().flat_map(move |form| {
@@ -146,14 +148,16 @@ impl Entry {
         let as_task = |n| task("job", move |_| job(n));
         let pass = |n| task("pass", move |_| async move { Ok(n) });
         let arriving = || stream::iter(0..items);
+        let pool = || {
+            let pool = Pool::new(lanes);
+            (0..items).for_each(|n| pool.push(n));
+            pool
+        };
         match self.source {
             Source::Map => drive!(fanlane::map(0..items, lanes, job)),
             Source::MapStream => drive!(fanlane::map_stream(arriving(), lanes, job)),
-            Source::Pool => {
-                let pool = Pool::new(lanes);
-                (0..items).for_each(|n| pool.push(n));
-                drive!(pool.run(job));
-            }
+            Source::Pool => drive!(pool().run(job)),
+            Source::PoolOfTasks => drive!(pool().run_tasks(&runner(), as_task), unwrap),
             Source::Parallel => drive!(runner().parallel((0..items).map(as_task))),
             Source::ParallelStream => {
                 drive!(runner().parallel_stream(arriving().map(as_task)), unwrap);

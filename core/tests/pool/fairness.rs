@@ -17,7 +17,8 @@ fn poll_endless<'a>(
     polls: usize,
     job: &dyn Fn(usize) -> Boxed<'a, Outcome>,
 ) {
-    let items = if entry.source == Source::Pool { 1_000 * polls } else { usize::MAX };
+    let is_queued = matches!(entry.source, Source::Pool | Source::PoolOfTasks);
+    let items = if is_queued { 1_000 * polls } else { usize::MAX };
     let consumer = |_| Box::pin(async {}) as _;
     let runner = VirtualClock::new().runner();
     let mut run = Box::pin(entry.future(runner, (items, lanes), job, &consumer));

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::rc::Rc;
 
 use fanlane::graph::{LocalGraph, Node, Optional};
-use fanlane::{BoxClock, LocalBoxTask, Settled, StopReason, Verdict};
+use fanlane::{BoxClock, ExitReason, LocalBoxTask, Pool, Settled, Verdict};
 use futures_lite::{FutureExt, Stream, StreamExt, stream};
 
 use crate::executor::Run;
@@ -156,7 +156,7 @@ pub(crate) fn checked(setting: Rc<Setting<'_>>) -> Run<'_> {
     Box::pin(async move {
         let (world, runner, input) = (setting.world, &setting.runner, Input::new(&setting));
         let job = |item| setting.job(&item);
-        let shape = world.below(9);
+        let shape = world.below(10);
         world.log(format_args!(
             "shape {shape} of {} at depth {}: {runner:?}",
             input.len, setting.depth
@@ -191,7 +191,19 @@ pub(crate) fn checked(setting: Rc<Setting<'_>>) -> Run<'_> {
                 let end =
                     runner.iterate(0, input.len as u32, step).accept(|&steps| steps == 4).await;
                 assert!(end.state == end.steps && end.steps as usize <= input.len);
-                assert_eq!(end.reason == StopReason::Accepted, end.steps == 4);
+                assert_eq!(end.reason == ExitReason::Accepted, end.steps == 4);
+            }
+            8 => {
+                // Each item leads to two more, until there are enough.
+                let (pool, mut items, mut found) =
+                    (Pool::new(setting.lanes), input.items(), 0..input.len);
+                let mut find = |count| found.by_ref().take(count).for_each(|n| pool.push(n));
+                find(1);
+                let visit = |_| {
+                    find(2);
+                    job(items.next().unwrap())
+                };
+                in_any_form!(input, pool.run_tasks(runner, visit));
             }
             _ => {
                 let item = Item::new(world);

@@ -30,7 +30,7 @@ pub(crate) struct Setting<'w> {
     needs: Needs,
     token: Option<&'w CancelToken>,
     deadline: Option<Duration>,
-    lanes: usize,
+    pub(crate) lanes: usize,
     busy_lanes: Cell<usize>,
     first_call: Cell<Option<Duration>>,
 }
