@@ -6,6 +6,7 @@ use core::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::convoys::Needs;
 use super::ledger::Ledger;
 use super::{Lane, Policy, Step};
 use crate::clock::Nanos;
@@ -23,7 +24,8 @@ pub(super) struct Admission {
 }
 
 struct Waiting {
-    waiter: Box<dyn Waiter>,
+    /// Absent while the task follows another in a convoy.
+    waiter: Option<Box<dyn Waiter>>,
     position: usize,
     since: Nanos,
 }
@@ -74,7 +76,10 @@ impl Ledger {
         loop {
             let (position, entry) = if self.parts(is_hedge).1.admission.waiting.is_some() {
                 from = 0;
-                core::task::ready!(self.poll_waiter(is_hedge, lane, cx))
+                let Some(answer) = core::task::ready!(self.poll_waiter(is_hedge, lane, cx)) else {
+                    continue;
+                };
+                answer
             } else {
                 let Some(position) = next_gate(&self.spec, &lane.run.policy, self.route, from)
                 else {
@@ -132,6 +137,7 @@ impl Ledger {
     ) -> Result<(), Refusal> {
         let since = lane.recent();
         let is_queue = matches!(entry, Entry::Wait(_));
+        let was_sent_on = is_queue && self.main.admission.has_waited;
         if !matches!(entry, Entry::Ask(_)) {
             self.leave_gates(is_hedge, Ending::NotStarted, since, 0.0, &lane.run.policy);
         }
@@ -143,25 +149,50 @@ impl Ledger {
             Entry::Refuse(refusal) => return Err(refusal),
             Entry::Admit(_) => unreachable!("the caller keeps passes"),
         };
+        if is_queue && waiter.frees_lane() {
+            // Its followers would keep their lanes from the other keys.
+            lane.leave_convoy();
+        } else if was_sent_on && !self.spec.shared {
+            // A cache's leader stays out: it has to know which gate holds it up.
+            lane.run.convoys.join(lane.place.lane, self.needs(), self.record.attempts > 0);
+        }
+        let waiter = Some(waiter).filter(|_| !lane.run.convoys.is_following(lane.place.lane));
         let admission = &mut self.parts(is_hedge).1.admission;
         admission.waiting = Some(Box::new(Waiting { waiter, position, since }));
         admission.has_waited |= is_queue;
         Ok(())
     }
 
+    fn needs(&self) -> Needs {
+        let avoids_throttling = self.spec.fallback_for(FailureKind::Throttled).is_some();
+        let gates = self.spec.gate.iter().chain(self.spec.more_gates());
+        let addresses = gates.map(|gate| core::ptr::from_ref(gate.gate()).addr());
+        addresses.chain([self.route, avoids_throttling.into()]).collect()
+    }
+
+    /// A gate's position and answer, or `None` for a follower whose turn to ask has come.
     fn poll_waiter(
         &mut self,
         is_hedge: bool,
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
-    ) -> Poll<(usize, Entry)> {
+    ) -> Poll<Option<(usize, Entry)>> {
         let Some(mut waiting) = self.parts(is_hedge).1.admission.waiting.take() else {
             return Poll::Pending;
         };
         let position = waiting.position;
-        let polled =
-            self.ask(is_hedge, position, lane, |_, request| waiting.waiter.poll(request, cx));
-        if polled.is_pending() && waiting.waiter.frees_lane() && !is_hedge {
+        let Some(waiter) = &mut waiting.waiter else {
+            self.main.admission.waiting = Some(waiting);
+            if lane.run.convoys.is_following(lane.place.lane) {
+                return Poll::Pending;
+            }
+            self.stop_waiting(false, lane);
+            // It has had no turn now, so it passes no queue.
+            self.main.admission.has_waited = false;
+            return Poll::Ready(None);
+        };
+        let polled = self.ask(is_hedge, position, lane, |_, request| waiter.poll(request, cx));
+        if polled.is_pending() && waiter.frees_lane() && !is_hedge {
             lane.run.seats.step_aside(lane.place.lane);
         }
         self.parts(is_hedge).1.admission.waiting = Some(waiting);
@@ -174,7 +205,7 @@ impl Ledger {
             if self.return_passes(is_hedge, Ending::NotStarted, now, 0.0, policy, renews) {
                 self.parts(is_hedge).1.admission.has_waited = true;
             }
-            (position, entry)
+            Some((position, entry))
         })
     }
 

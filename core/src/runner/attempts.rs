@@ -185,6 +185,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             }
             return Poll::Pending;
         };
+        lane.leave_convoy();
         admitted.map_err(|refusal| refusal.into_failure())?;
         self.ledger.begin_attempt(false, lane);
         *self.phase = Phase::Running;
@@ -387,6 +388,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
 
     /// Drops the running attempts, and leaves every queue.
     fn abort_all(&mut self, lane: &mut Lane<'_>) {
+        lane.leave_convoy();
         for is_hedge in [false, true] {
             if self.ledger.is_running(is_hedge) {
                 self.signal(&mut Signal::Abort { is_hedge });

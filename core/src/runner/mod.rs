@@ -3,6 +3,7 @@
 mod admission;
 mod attempts;
 mod builder;
+mod convoys;
 mod event;
 mod ledger;
 mod retry;

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::task::Waker;
 
 use super::Policy;
+use super::convoys::Convoys;
 use super::seats::Seats;
 use super::timers::Timers;
 use super::trace::Span;
@@ -64,6 +65,7 @@ pub(crate) struct RunState {
     pub(super) terms: Terms,
     pub(super) timers: Timers,
     pub(super) seats: Seats,
+    pub(super) convoys: Convoys,
     /// Lanes to poll although their wakers have not fired.
     pub(super) due: VecDeque<usize>,
     /// One more than the highest lane used.
@@ -92,6 +94,7 @@ impl RunState {
             terms: Terms { deadline: NEVER, patience: policy.patience, ..Terms::default() },
             timers: Timers::default(),
             seats: Seats::new(policy.concurrency),
+            convoys: Convoys::default(),
             due: VecDeque::new(),
             lanes_used: 0,
             dead_services: Vec::new(),
@@ -258,6 +261,14 @@ impl Lane<'_> {
             self.run.timers.wake_at(self.place.lane, at);
         }
         reached
+    }
+
+    /// Leaves this job's convoy, if it is in one.
+    #[inline]
+    pub(super) fn leave_convoy(&mut self) {
+        if !self.run.convoys.is_empty() {
+            self.run.due.extend(self.run.convoys.leave(self.place.lane));
+        }
     }
 
     /// A number in `0.0..1.0`.

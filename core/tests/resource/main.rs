@@ -2,6 +2,7 @@
 #![cfg(not(fanlane_loom))]
 
 mod chaos;
+mod crowds;
 mod fairness;
 mod latency;
 mod overload;
