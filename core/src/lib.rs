@@ -1,4 +1,14 @@
-//! Runs many fallible async jobs, a bounded number at a time, on any executor, without spawning.
+#![doc = include_str!("../README.md")]
+//!
+//! ## Where to look
+//!
+//! | Idea | Start at |
+//! |---|---|
+//! | The pool schedules futures | [`map`], [`try_map`], [`map_stream`], [`Pool`], and [`Batch`] for ways to take results |
+//! | A task can be attempted again | [`task()`], [`task_with`], [`once`], and the methods of [`Task`] |
+//! | Gates limit attempts | [`Resource`], [`Rate`], [`Budget`], [`Keyed`] |
+//! | A runner settles tasks | [`Runner`], [`Settled`], [`Failure`], [`CancelToken`], [`Report`] |
+//! | Shapes arrange tasks | [`Runner::parallel`], [`Runner::pipeline`], [`Runner::graph`], [`Runner::first_ok`], [`Runner::iterate`] |
 #![no_std]
 
 extern crate alloc;
