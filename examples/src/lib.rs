@@ -7,3 +7,9 @@ mod simulated;
 pub use options::{ModelOptions, Provider};
 pub use progress::{print_beside, with_progress};
 pub use simulated::{SIMULATED, simulated_model, simulated_profile};
+
+/// The pages that use the HTTP clients, so that their Rust snippets are compiled as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/providers.md")]
+mod manual {}

@@ -1,4 +1,4 @@
-//! The README and every page of the manual, so that their Rust snippets run as doctests.
+//! The pages of the manual, so that their Rust snippets run as doctests.
 
 macro_rules! pages {
     ($($module:ident: $path:literal,)*) => {$(
@@ -7,8 +7,8 @@ macro_rules! pages {
     )*};
 }
 
-// Keep the list in alphabetical order. docs/providers.md is a doctest of its own crate, so that
-// the benchmarks here build no TLS stack.
+// Keep the list in alphabetical order. Pages that use the HTTP clients are doctests of the
+// examples, so that the benchmarks here build no TLS stack.
 pages! {
     budgets: "docs/budgets.md",
     caching: "docs/caching.md",
@@ -24,7 +24,6 @@ pages! {
     pipelines: "docs/pipelines.md",
     pool: "docs/pool.md",
     races_and_loops: "docs/races-and-loops.md",
-    readme: "README.md",
     redis: "docs/redis.md",
     resources: "docs/resources.md",
     side_effects: "docs/side-effects.md",

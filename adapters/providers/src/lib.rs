@@ -32,7 +32,3 @@ pub use client::Client;
 pub use platform::{Call, http_client_builder};
 pub use protocol::{Anthropic, ChatCompletions, Messages, OpenAi};
 pub use reqwest;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../docs/providers.md")]
-mod manual {}
