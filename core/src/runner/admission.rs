@@ -213,7 +213,10 @@ impl Ledger {
     pub(super) fn wait_signal<'a>(&'a self, policy: &'a Policy) -> Option<Signal<'a>> {
         let Waiting { waiter, position, .. } = &**self.main.admission.waiting.as_ref()?;
         let gate = gate_at(&self.spec, policy, *position);
-        Some(Signal::Waiting { gate, frees_lane: waiter.frees_lane() })
+        Some(Signal::Waiting {
+            gate,
+            frees_lane: waiter.as_ref().is_some_and(|it| it.frees_lane()),
+        })
     }
 
     /// Leaves the queue that the attempt is in, if any, and books the time spent there.
