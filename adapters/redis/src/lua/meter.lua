@@ -3,6 +3,11 @@
 -- Starts this close together, as a part of the period, share an entry of the log.
 local ENTRIES_PER_PERIOD = 64
 
+-- The log is read and written in every call, which takes several times as long with text.
+local function doubles(count)
+  return '<' .. string.rep('d', count)
+end
+
 local Meter = {}
 Meter.__index = Meter
 
@@ -14,7 +19,9 @@ function Meter.take(kind)
   local slack = math.min(math.ceil(period / 25), 250000)
   local self = setmetatable({ field = kind .. ':' .. join({ period }), limit = limit }, Meter)
   self.window, self.tolerance = period + slack, math.max(burst, slack)
-  local state = split(fields[self.field] or '0 0')
+  local packed = fields[self.field] or struct.pack(doubles(2), 0, 0)
+  local state = { struct.unpack(doubles(#packed / 8), packed) }
+  state[#state] = nil -- `struct.unpack` adds where it stopped.
   self.pace, self.credit, self.times, self.amounts, self.sum = state[1], state[2], {}, {}, 0
   for i = 3, #state, 2 do
     if state[i] + self.window > now then
@@ -78,6 +85,6 @@ function Meter:save()
   for i = 1, #self.times do
     state[2 * i + 1], state[2 * i + 2] = self.times[i], self.amounts[i]
   end
-  redis.call('HSET', record, self.field, join(state))
+  redis.call('HSET', record, self.field, struct.pack(doubles(#state), unpack(state)))
   return math.max(self.pace, now + self.window)
 end
