@@ -18,7 +18,7 @@ use core::task::{RawWaker, RawWakerVTable, Waker};
 
 use crate::sync::AtomicWaker;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use crate::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize, fence};
+use crate::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 /// The most lanes in a block: one for each bit of a word.
 pub(super) const BLOCK: usize = usize::BITS as usize;
@@ -292,7 +292,9 @@ unsafe fn drop_waker(data: *const ()) {
 unsafe fn release(bell: *const Bell) {
     // SAFETY: our count keeps the bell alive up to this decrement.
     if unsafe { (*bell).refs.fetch_sub(1, Release) } == 1 {
-        fence(Acquire);
+        // A load where a fence would do, because ThreadSanitizer does not understand fences.
+        // SAFETY: ours was the last count, so nobody else can free the bell.
+        unsafe { (*bell).refs.load(Acquire) };
         // SAFETY: that was the last count, and the bell came from a `Box`.
         drop(unsafe { Box::from_raw(bell.cast_mut()) });
     }
