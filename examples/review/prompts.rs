@@ -12,23 +12,24 @@ use crate::folder::{File, Folder};
 /// How much of each source file the documentation check and the test plan see.
 const OPENING_CHARS: usize = 1_000;
 
-const AS_NOTES: &str = r#"Reply with only JSON: {"points": [at most 3 short sentences]}."#;
+const AS_NOTES: &str =
+    r#"Reply with only JSON: {"points": [at most 3 sentences of under 160 characters]}."#;
 
 #[derive(Clone, Deserialize, Serialize, JsonSchema)]
 pub(crate) struct Notes {
-    #[schemars(length(max = 3), inner(length(max = 160)))]
+    #[schemars(length(max = 3), inner(length(min = 1, max = 160)))]
     pub(crate) points: Vec<String>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
 pub(crate) struct Summary {
-    #[schemars(length(max = 400))]
+    #[schemars(length(min = 1, max = 400))]
     pub(crate) summary: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Approval {
-    #[schemars(length(max = 200))]
+    #[schemars(length(min = 1, max = 200))]
     pub(crate) reason: String,
     pub(crate) approved: bool,
 }
@@ -83,7 +84,7 @@ impl Prompts {
         docs: &Branch<Notes>,
         tests: &Branch<Notes>,
     ) -> Request {
-        let question = r#"Sum up these findings in two sentences, and say what is missing from them. Reply with only JSON: {"summary": text}."#;
+        let question = r#"Sum up these findings in two sentences, and say what is missing from them. Reply with only JSON: {"summary": under 400 characters}."#;
         self.ask(findings(code, docs, tests), question)
     }
 
@@ -94,7 +95,7 @@ impl Prompts {
         docs: &Branch<Notes>,
         tests: &Branch<Notes>,
     ) -> Request {
-        let question = r#"Approve the draft only if the findings bear out all that it says. Reply with only JSON: {"reason": one sentence, "approved": true or false}."#;
+        let question = r#"Approve the draft only if the findings bear out all that it says. Reply with only JSON: {"reason": under 200 characters, "approved": true or false}."#;
         self.ask(
             json!({"draft": summary.summary, "findings": findings(code, docs, tests)}),
             question,

@@ -79,8 +79,8 @@ fn a_file_that_fails_is_named_and_the_others_are_reviewed() {
 }
 
 #[test]
-fn a_failed_synthesis_skips_the_review_and_keeps_the_findings() {
-    let report = report(10 * CALL, |request| simulate(request).replace("summary", "other"));
+fn an_empty_summary_fails_the_synthesis_skips_the_review_and_keeps_the_findings() {
+    let report = report(10 * CALL, |request| simulate(request).replace("A simulated summary.", ""));
     assert_has(&report, &["## Failed\n\n- synthesis: invalid", "- review: skipped", "## Code"]);
 }
 

@@ -54,7 +54,14 @@ impl Case {
             Form::Fan => (0, None),
             Form::Layers => {
                 let above = node - width;
-                (above, Some(if (above + 1) % width == 0 { above + 1 - width } else { above + 1 }))
+                (
+                    above,
+                    Some(if (above + 1).is_multiple_of(width) {
+                        above + 1 - width
+                    } else {
+                        above + 1
+                    }),
+                )
             }
         }
     }
