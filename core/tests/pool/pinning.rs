@@ -110,7 +110,8 @@ fn a_panicking_destructor_leaves_everything_else_dropped_once() {
         let (alive, wakers) = (Gauge::default(), &RefCell::new(Vec::new()));
         let items = (0..200).map(|n| (n, Fragile { panics: n == culprit, _alive: alive.hold() }));
         let mut run = map(Vec::from_iter(items), 100, |(n, item)| async move {
-            wakers.borrow_mut().push(std::future::poll_fn(|cx| cx.waker().clone().into()).await);
+            let waker = std::future::poll_fn(|cx| cx.waker().clone().into()).await;
+            wakers.borrow_mut().push(waker);
             if n % 3 != 0 {
                 std::future::pending::<()>().await;
             }

@@ -148,7 +148,10 @@ fn a_panic_anywhere_in_a_task_fails_it_alone_and_is_not_retried() {
                     if place == "classifier" && attempt.number() == 1 { Err(()) } else { Ok(n) }
                 }
             })
-            .validate(move |_| Ok::<_, &str>(trip("validator")))
+            .validate(move |_| {
+                trip("validator");
+                Ok::<_, &str>(())
+            })
             .classify(move |()| (trip("classifier"), Verdict::Retry).1)
         };
         let settled = block_on(Runner::untimed().parallel((0..3).map(job)));

@@ -212,7 +212,10 @@ fn finished_runs_leave_nothing_on_a_long_lived_token() {
     let (service, token) = (Service::default(), CancelToken::new());
     let runner = service.runner();
     let request = || {
-        let job = fanlane::once("job", async { Ok::<_, ()>(service.clock.sleep(secs(1)).await) });
+        let job = fanlane::once("job", async {
+            service.clock.sleep(secs(1)).await;
+            Ok::<_, ()>(())
+        });
         assert!(service.run(runner.clone().cancel_on(&token.child()).run(job)).is_ok());
     };
     request();

@@ -85,7 +85,12 @@ fn a_retry_that_cannot_start_before_the_deadline_is_not_waited_for() {
 fn a_deadline_holds_for_tasks_that_never_wait() {
     let service = Service::default();
     let clock = &service.clock;
-    let blocking = |_| task("blocks", move |_| async move { Ok::<_, ()>(clock.advance(secs(1))) });
+    let blocking = |_| {
+        task("blocks", move |_| async move {
+            clock.advance(secs(1));
+            Ok::<_, ()>(())
+        })
+    };
     let settled = service.run(service.runner().deadline(secs(3)).parallel((0..9).map(blocking)));
     assert_eq!((brief(&settled[2]), brief(&settled[3])), ((Ok(()), 1), (Err(Deadline), 0)));
     assert_eq!(clock.now(), secs(3));

@@ -87,7 +87,7 @@ impl Limits {
         Self {
             has_estimates: random.u8(..4) > 0,
             resources,
-            hosts: Keyed::new(move |host| Resource::new(&host, host_permits as usize)),
+            hosts: Keyed::new(move |host| Resource::new(host, host_permits as usize)),
             permits,
             in_use: Default::default(),
             rate,
