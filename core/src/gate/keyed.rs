@@ -7,7 +7,6 @@ use core::time::Duration;
 
 use super::{Entry, Gate, GateHandle, Outcome, Pass, Request, Waiter};
 use crate::sync::{Arc, Mutex};
-use crate::{Clock, Runner};
 
 /// The fewest lookups between two searches for idle gates.
 const SWEEP_INTERVAL: usize = 32;
@@ -105,32 +104,6 @@ impl<G> fmt::Debug for Keyed<G> {
         f.debug_struct("Keyed").field("gates", &gates).finish_non_exhaustive()
     }
 }
-
-impl<C: Clock> Runner<C> {
-    /// Puts every attempt behind the gate for the run's [tenant](Self::tenant), which may be set
-    /// before or after. Runs with no tenant share the key `""`.
-    ///
-    /// ```
-    /// use fanlane::{Budget, Keyed, Runner, task};
-    /// # futures_lite::future::block_on(async {
-    /// let budgets = Keyed::new(|tenant| Budget::calls(100).named(tenant));
-    /// let runner = Runner::untimed().per_tenant(&budgets);
-    /// let ping = task("ping", |_| async { Ok::<_, ()>(()) });
-    /// assert!(runner.clone().tenant("acme").run(ping).await.is_ok());
-    /// assert_eq!(budgets.get("acme").spent(), 1);
-    /// # });
-    /// ```
-    pub fn per_tenant<G>(self, gates: &Keyed<G>) -> Self
-    where
-        G: AsRef<GateHandle> + AsMut<GateHandle> + Clone + Send + 'static,
-    {
-        let gates = gates.clone();
-        let find: Box<FindGate> = Box::new(move |tenant| gates.get(tenant).as_ref().clone());
-        self.with(|policy| policy.per_tenant.push(Arc::from(find)))
-    }
-}
-
-pub(crate) type FindGate = dyn Fn(&str) -> GateHandle + Send + Sync;
 
 /// One key's gate, whose waiters give up their lanes.
 struct Member {

@@ -16,6 +16,5 @@ pub use protocol::{
 pub use rate::Rate;
 pub use resource::Resource;
 
-pub(crate) use keyed::FindGate;
 pub(crate) use protocol::{Host, Terms};
 pub(crate) use resource::runner_pacer;

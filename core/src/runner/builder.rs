@@ -4,12 +4,13 @@ use alloc::{boxed::Box, vec::Vec};
 use core::fmt;
 use core::time::Duration;
 
-use super::Event;
-use crate::clock::{NEVER, Nanos, nanos};
-use crate::gate::{FindGate, GateHandle, runner_pacer};
+use super::policy::FindGate;
+use super::{Event, Observer, Policy};
+use crate::clock::{NEVER, nanos};
+use crate::gate::{GateHandle, runner_pacer};
 use crate::pool::check_limit;
 use crate::sync::Arc;
-use crate::{Backoff, BoxClock, CancelToken, Clock, Name, NoClock};
+use crate::{Backoff, BoxClock, CancelToken, Clock, Keyed, Name, NoClock};
 
 /// Runs tasks under one policy: lanes, retries, timeouts, gates and cancellation.
 ///
@@ -36,53 +37,6 @@ use crate::{Backoff, BoxClock, CancelToken, Clock, Name, NoClock};
 pub struct Runner<C> {
     pub(crate) clock: C,
     pub(crate) policy: Arc<Policy>,
-}
-
-pub(crate) type Observer = dyn Fn(&Event<'_>) + Send + Sync;
-
-#[derive(Clone)]
-pub(crate) struct Policy {
-    pub(crate) timed: bool,
-    pub(crate) concurrency: usize,
-    pub(crate) retries: u32,
-    pub(crate) timeout: Nanos,
-    pub(crate) backoff: Backoff,
-    pub(crate) deadline: Nanos,
-    pub(crate) patience: Duration,
-    pub(crate) tenant: Option<Name>,
-    pub(crate) tokens: Vec<CancelToken>,
-    pub(crate) gates: Vec<GateHandle>,
-    /// Each run adds its tenant's gates to its own copy of `gates`.
-    pub(crate) per_tenant: Vec<Arc<FindGate>>,
-    /// For tasks with no gate that paces: one for each route, so that a throttled service does
-    /// not hold up its fallback. Routes past the last share it.
-    pub(crate) pacers: Vec<GateHandle>,
-    pub(crate) observers: Vec<Arc<Observer>>,
-}
-
-impl Policy {
-    /// Naming a gate again only changes its weight.
-    pub(crate) fn add_gate(&mut self, gate: &GateHandle) {
-        for gate in gate.lineage() {
-            self.gates.retain(|known| !known.is(gate));
-            self.gates.push(gate.clone());
-        }
-    }
-
-    pub(crate) fn add_tenant_gates(&mut self) {
-        for find in core::mem::take(&mut self.per_tenant) {
-            self.add_gate(&find(self.tenant.as_deref().unwrap_or_default()));
-        }
-    }
-}
-
-impl Policy {
-    /// Adds `observer` unless it is there, so that it hears each event once.
-    pub(crate) fn add_observer(this: &mut Arc<Self>, observer: &Arc<Observer>) {
-        if !this.observers.iter().any(|known| Arc::ptr_eq(known, observer)) {
-            Arc::make_mut(this).observers.push(observer.clone());
-        }
-    }
 }
 
 /// A task, its fallback, and the fallback's fallback.
@@ -116,6 +70,7 @@ impl<C: Clock> Runner<C> {
             tokens: Vec::new(),
             gates: Vec::new(),
             per_tenant: Vec::new(),
+            tenant_gates: 0,
             pacers: (0..if timed { PACED_ROUTES } else { 0 }).map(|_| runner_pacer()).collect(),
             observers: Vec::new(),
         };
@@ -194,6 +149,34 @@ impl<C: Clock> Runner<C> {
     /// apply.
     pub fn using(self, gate: impl AsRef<GateHandle>) -> Self {
         self.with(|policy| policy.add_gate(gate.as_ref()))
+    }
+
+    /// Charges every attempt to `budget`: a [`Budget`](crate::Budget), or one that is kept elsewhere.
+    /// Earlier budgets still apply.
+    pub fn budget(self, budget: &impl AsRef<GateHandle>) -> Self {
+        self.using(budget)
+    }
+
+    /// Puts every attempt behind the gate for the run's [tenant](Self::tenant), which may be set
+    /// before or after. Runs with no tenant share the key `""`.
+    ///
+    /// ```
+    /// use fanlane::{Budget, Keyed, Runner, task};
+    /// # futures_lite::future::block_on(async {
+    /// let budgets = Keyed::new(|tenant| Budget::calls(100).named(tenant));
+    /// let runner = Runner::untimed().per_tenant(&budgets);
+    /// let ping = task("ping", |_| async { Ok::<_, ()>(()) });
+    /// assert!(runner.clone().tenant("acme").run(ping).await.is_ok());
+    /// assert_eq!(budgets.get("acme").spent(), 1);
+    /// # });
+    /// ```
+    pub fn per_tenant<G>(self, gates: &Keyed<G>) -> Self
+    where
+        G: AsRef<GateHandle> + AsMut<GateHandle> + Clone + Send + 'static,
+    {
+        let gates = gates.clone();
+        let find: Box<FindGate> = Box::new(move |tenant| gates.get(tenant).as_ref().clone());
+        self.with(|policy| policy.per_tenant.push(Arc::from(find)))
     }
 
     /// Calls `observer` for each [`Event`], inside the run's poll. It should be quick, and must

@@ -6,6 +6,7 @@ mod builder;
 mod convoys;
 mod event;
 mod ledger;
+mod policy;
 mod retry;
 mod run;
 mod seats;
@@ -23,7 +24,7 @@ pub use settings::Settings;
 pub use settled::Settled;
 
 pub(crate) use attempts::{Attempts, catching};
-pub(crate) use builder::{Observer, Policy};
+pub(crate) use policy::{Observer, Policy};
 pub(crate) use run::{Listed, Open, Plan, Rest, Run};
 pub(crate) use settled::Record;
 pub(crate) use state::{Lane, RunState};

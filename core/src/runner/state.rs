@@ -142,9 +142,7 @@ impl RunState {
             }
         }
         if !self.begun {
-            for observer in &parent.policy.observers {
-                Policy::add_observer(&mut self.policy, observer);
-            }
+            Policy::inherit(&mut self.policy, parent.policy, parent.spec);
         }
         if let Some(halt) = parent.halt {
             self.stop(halt.clone());

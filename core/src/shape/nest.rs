@@ -66,8 +66,8 @@ impl<C, Z, P, J, T, E> Batch<Run<C, Z, P>, J, Settled<T, E>> {
     /// The whole run as one task, whose value is what `.await` would give.
     ///
     /// That task has no retries, timeout or permit of its own, so it cannot deadlock with the
-    /// tasks inside it. It inherits the outer run's cancellation and deadline, and its usage is
-    /// the sum of its tasks'.
+    /// tasks inside it. They inherit the outer run's cancellation, deadline, gates and observers,
+    /// and its tenant if they have none. Its usage is the sum of theirs.
     ///
     /// ```
     /// use fanlane::{Runner, task};

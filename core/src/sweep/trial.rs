@@ -108,8 +108,7 @@ impl<'a, C: Clock, F, A> Bench<'a, C, F, A> {
         if let Some(gate) = policy.gates.iter().find(|gate| gate.paces()) {
             return Err(inherited(gate));
         }
-        let named =
-            units.iter().flat_map(|unit| unit.spec.gate.iter().chain(unit.spec.more_gates()));
+        let named = units.iter().flat_map(|unit| unit.spec.gates());
         let mut pacing: Vec<GateHandle> = named.filter(|gate| gate.paces()).cloned().collect();
         pacing.sort_unstable_by_key(address);
         pacing.dedup_by_key(|gate| address(gate));

@@ -66,7 +66,8 @@ impl<W> Task<W> {
         self
     }
 
-    /// Overrides [`Runner::timeout`](crate::Runner::timeout). `Duration::MAX` means none.
+    /// Overrides [`Runner::timeout`](crate::Runner::timeout). `Duration::MAX` means none. A
+    /// [nested run](crate::Batch::into_task) ignores it: give its runner a deadline.
     #[inline]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.spec.timeout = Some(nanos(timeout));
@@ -80,6 +81,7 @@ impl<W> Task<W> {
     }
 
     /// Puts each attempt behind a gate, such as a resource or a budget, as well as the runner's.
+    /// For a [nested run](crate::Batch::into_task), those are the attempts inside it.
     #[inline]
     pub fn using(mut self, gate: impl AsRef<GateHandle>) -> Self {
         gate.as_ref().lineage().for_each(|gate| self.spec.add_gate(gate.clone()));

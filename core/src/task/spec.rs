@@ -84,6 +84,11 @@ impl Spec {
     }
 
     #[inline]
+    pub(crate) fn gates(&self) -> impl Iterator<Item = &GateHandle> {
+        self.gate.iter().chain(self.more_gates())
+    }
+
+    #[inline]
     pub(crate) fn estimate(&self) -> Option<&Usage> {
         self.rare.as_ref()?.estimate.as_ref()
     }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use fanlane::{Budget, CancelToken, FailureKind, Resource, Usage, task};
+use fanlane::{Budget, CancelToken, FailureKind, Keyed, Resource, Usage, task};
 
 use crate::{Service, kind, reason, successes};
 
@@ -79,6 +79,27 @@ fn a_run_nested_as_a_task_is_charged_once() {
     let batch = |n: u32| runner.parallel((0..3).map(|_| service.estimated(30, 5))).into_task(n);
     service.run_wide(&budget, (0..2).map(batch));
     assert_eq!((service.calls.get(), budget.spent()), (6, 30));
+}
+
+#[test]
+fn a_nested_run_is_bound_by_the_budgets_of_the_outer_runner_and_of_its_task() {
+    for (outer, own) in [(20, 90), (90, 20)] {
+        let (service, budgets) = (Service::default(), [outer, own].map(Budget::tokens));
+        let batch = service.clock.runner().parallel((0..5).map(|_| service.estimated(10, 10)));
+        service.run_wide(&budgets[0], [batch.into_task("batch").using(&budgets[1])]);
+        assert_eq!((service.calls.get(), budgets.each_ref().map(Budget::spent)), (2, [20, 20]));
+    }
+}
+
+#[test]
+fn a_nested_run_is_charged_to_its_own_tenant_or_else_the_outer_one() {
+    let (service, budgets) = (Service::default(), Keyed::new(|_| Budget::tokens(100)));
+    let plain = service.clock.runner();
+    let keyed = plain.clone().per_tenant(&budgets);
+    let inner = [(plain.clone(), 1), (keyed.clone(), 2), (plain.tenant("globex"), 4)]
+        .map(|(runner, tokens)| runner.parallel([service.spending(tokens)]).into_task("batch"));
+    service.clock.block_on(keyed.tenant("acme").parallel(inner));
+    assert_eq!(["acme", "globex", ""].map(|tenant| budgets.get(tenant).spent()), [3, 4, 0]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ pub use account::{Account, Claim};
 pub use measure::{Amount, Measure};
 
 use super::GateHandle;
-use crate::{Clock, Money, Name, Runner};
+use crate::{Money, Name};
 use queue::BudgetGate;
 
 /// An allowance of tokens, calls or, as `Budget<Money>`, cost. Clones are the same budget.
@@ -139,13 +139,5 @@ impl<A: Amount + fmt::Debug> fmt::Debug for Budget<A> {
             .field("reserved", &self.reserved())
             .field("parent", &self.gate.parent)
             .finish()
-    }
-}
-
-impl<C: Clock> Runner<C> {
-    /// Charges every attempt to `budget`: a [`Budget`], or one that is kept elsewhere.
-    /// Earlier budgets still apply.
-    pub fn budget(self, budget: &impl AsRef<GateHandle>) -> Self {
-        self.using(budget)
     }
 }
