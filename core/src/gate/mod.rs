@@ -3,18 +3,22 @@
 //! This module is for writing a gate of your own; start at [`Gate`].
 
 mod budget;
+mod handle;
 mod keyed;
+mod outcome;
 mod protocol;
 mod rate;
+mod request;
 mod resource;
 
 pub use budget::{Account, Amount, Budget, Claim, Measure};
+pub use handle::GateHandle;
 pub use keyed::Keyed;
-pub use protocol::{
-    Allowance, Ending, Entry, Gate, GateHandle, Outcome, Pass, Quota, Refusal, Request, Waiter,
-};
+pub use outcome::{Allowance, Ending, Outcome, Quota};
+pub use protocol::{Entry, Gate, Pass, Refusal, Waiter};
 pub use rate::Rate;
+pub use request::Request;
 pub use resource::Resource;
 
-pub(crate) use protocol::{Host, Terms};
+pub(crate) use request::{Host, Terms};
 pub(crate) use resource::runner_pacer;

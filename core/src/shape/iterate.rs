@@ -1,21 +1,19 @@
 //! A loop that code stops.
 
 use alloc::collections::BTreeSet;
-use alloc::string::ToString;
 use alloc::vec::Vec;
-use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
-use super::Workflow;
 use super::nest::Nested;
+use super::{ExitReason, Iterated, Workflow};
 use crate::cancel::Halt;
-use crate::pool::{Fallible, Next};
+use crate::pool::Next;
 use crate::runner::{Attempts, Lane, Open, Plan, Run, catching};
-use crate::{Clock, Failure, FailureKind, Name, Runner, Task, Usage, Work};
+use crate::{Clock, Name, Runner, Task, Usage, Work};
 
 /// The rules of a loop that has none yet.
-type NoRules<S> = fn(&S, &mut Findings);
+type NoRules<S> = fn(&S, &mut Ruling);
 
 type Looping<C, Z, S, F, R, W, E> =
     Workflow<Run<C, Z, Steps<S, F, R, E>>, Attempts<W, E>, Iterated<S, E>>;
@@ -64,22 +62,22 @@ pub struct Iterate<C, S, F, R> {
 
 /// What the rules make of one state.
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct Ruling {
     is_acceptable: Option<bool>,
     is_stalled: bool,
     unresolved: Vec<Name>,
     escalation: Option<Name>,
 }
 
-impl<C, S, F, R: FnMut(&S, &mut Findings)> Iterate<C, S, F, R> {
+impl<C, S, F, R: FnMut(&S, &mut Ruling)> Iterate<C, S, F, R> {
     fn rule(
         self,
-        mut rule: impl FnMut(&S, &mut Findings),
-    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Findings)> {
+        mut rule: impl FnMut(&S, &mut Ruling),
+    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Ruling)> {
         let Self { runner, state, max_steps, step, rules: mut earlier } = self;
-        let rules = move |state: &S, findings: &mut Findings| {
-            earlier(state, findings);
-            rule(state, findings);
+        let rules = move |state: &S, ruling: &mut Ruling| {
+            earlier(state, ruling);
+            rule(state, ruling);
         };
         Iterate { runner, state, max_steps, step, rules }
     }
@@ -89,10 +87,8 @@ impl<C, S, F, R: FnMut(&S, &mut Findings)> Iterate<C, S, F, R> {
     pub fn accept(
         self,
         mut check: impl FnMut(&S) -> bool,
-    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Findings)> {
-        self.rule(move |state, findings| {
-            *findings.is_acceptable.get_or_insert(true) &= check(state)
-        })
+    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Ruling)> {
+        self.rule(move |state, ruling| *ruling.is_acceptable.get_or_insert(true) &= check(state))
     }
 
     /// Accepts no state until `is_resolved` holds for it. Until then the outcome lists
@@ -101,10 +97,10 @@ impl<C, S, F, R: FnMut(&S, &mut Findings)> Iterate<C, S, F, R> {
         self,
         dependency: impl Into<Name>,
         mut is_resolved: impl FnMut(&S) -> bool,
-    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Findings)> {
+    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Ruling)> {
         let dependency = dependency.into();
-        self.rule(move |state, findings| {
-            findings.unresolved.extend((!is_resolved(state)).then(|| dependency.clone()));
+        self.rule(move |state, ruling| {
+            ruling.unresolved.extend((!is_resolved(state)).then(|| dependency.clone()));
         })
     }
 
@@ -118,12 +114,12 @@ impl<C, S, F, R: FnMut(&S, &mut Findings)> Iterate<C, S, F, R> {
         self,
         steps: u32,
         mut evidence: impl FnMut(&S) -> K,
-    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Findings)> {
+    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Ruling)> {
         assert!(steps > 0, "a loop cannot stall in fewer steps than 1");
         let (mut seen, mut barren) = (BTreeSet::new(), 0);
-        self.rule(move |state, findings| {
+        self.rule(move |state, ruling| {
             barren = if seen.insert(evidence(state)) { 0 } else { barren + 1 };
-            findings.is_stalled |= barren >= steps;
+            ruling.is_stalled |= barren >= steps;
         })
     }
 
@@ -131,16 +127,14 @@ impl<C, S, F, R: FnMut(&S, &mut Findings)> Iterate<C, S, F, R> {
     pub fn escalate<Q: Into<Name>>(
         self,
         mut question: impl FnMut(&S) -> Option<Q>,
-    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Findings)> {
-        self.rule(move |state, findings| {
-            findings.escalation =
-                findings.escalation.take().or_else(|| Some(question(state)?.into()));
+    ) -> Iterate<C, S, F, impl FnMut(&S, &mut Ruling)> {
+        self.rule(move |state, ruling| {
+            ruling.escalation = ruling.escalation.take().or_else(|| Some(question(state)?.into()));
         })
     }
 
     /// The whole loop as one task, which settles as [`Iterated::into_result`] does. See
     /// [`Batch::into_task`](crate::Batch::into_task) for how nested runs behave.
-    #[allow(clippy::type_complexity)]
     pub fn into_task<W, E>(
         self,
         name: impl Into<Name>,
@@ -157,7 +151,7 @@ impl<C, S, F, R: FnMut(&S, &mut Findings)> Iterate<C, S, F, R> {
 impl<C: Clock, S, F, R, W, E> IntoFuture for Iterate<C, S, F, R>
 where
     F: FnMut(&S) -> Task<W>,
-    R: FnMut(&S, &mut Findings),
+    R: FnMut(&S, &mut Ruling),
     W: Work<Output = S, Error = E>,
 {
     type Output = Iterated<S, E>;
@@ -177,106 +171,6 @@ where
         Workflow::new(Run::new(&runner, plan), (), |run, ()| {
             run.plan.conclude(&run.state.halt, run.state.meter.total())
         })
-    }
-}
-
-/// How a loop ended.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-#[must_use = "the state may not have been accepted"]
-pub struct Iterated<S, E> {
-    /// Why it stopped.
-    pub reason: ExitReason<E>,
-    /// The last state that a step gave, or the first state if none did.
-    pub state: S,
-    /// How many steps gave a state.
-    pub steps: u32,
-    /// The [required](Iterate::require) dependencies that `state` leaves unresolved.
-    pub unresolved: Vec<Name>,
-    /// What all its attempts used.
-    pub usage: Usage,
-}
-
-impl<S, E> Iterated<S, E> {
-    /// The state, if it was accepted.
-    ///
-    /// # Errors
-    /// The failure that stopped the loop, or else one of the kind
-    /// [`Invalid`](FailureKind::Invalid) that gives the reason.
-    pub fn into_result(self) -> Result<S, Failure<E>> {
-        use ExitReason::{Accepted, Budget, Deadline, Failed};
-        match self.reason {
-            Accepted => Ok(self.state),
-            Budget(failure) | Deadline(failure) | Failed(failure) => Err(failure),
-            other => {
-                let mut reason = other.summary().to_string();
-                let question = if let ExitReason::Escalated(text) = &other { text } else { "" };
-                reason.extend([": ", question].into_iter().filter(|_| !question.is_empty()));
-                reason.extend(self.unresolved.iter().flat_map(|name| ["; unresolved: ", name]));
-                Err(Failure::new(FailureKind::Invalid).with_reason(reason))
-            }
-        }
-    }
-}
-
-impl<S, E> Fallible for Iterated<S, E> {
-    type Ok = S;
-    type Err = Failure<E>;
-
-    fn into_result(self) -> Result<S, Failure<E>> {
-        self.into_result()
-    }
-}
-
-/// Why a loop stopped.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ExitReason<E> {
-    /// The state passed every check, and no dependency was unresolved.
-    Accepted,
-    /// The loop took all the steps that it was allowed.
-    StepLimit,
-    /// Steps stopped giving new evidence.
-    Stalled,
-    /// A rule raised this question.
-    Escalated(Name),
-    /// A budget could not cover the next attempt.
-    Budget(Failure<E>),
-    /// The run's deadline came.
-    Deadline(Failure<E>),
-    /// A step failed after its retries, a rule panicked, or the run was cancelled.
-    Failed(Failure<E>),
-}
-
-impl<E> ExitReason<E> {
-    fn of(failure: Failure<E>) -> Self {
-        match failure.kind() {
-            FailureKind::Budget => Self::Budget(failure),
-            FailureKind::Deadline => Self::Deadline(failure),
-            _ => Self::Failed(failure),
-        }
-    }
-
-    fn summary(&self) -> &'static str {
-        match self {
-            Self::Accepted => "accepted",
-            Self::StepLimit => "reached the step limit",
-            Self::Stalled => "found no new evidence",
-            Self::Escalated(_) => "escalated",
-            Self::Budget(_) | Self::Deadline(_) | Self::Failed(_) => "failed",
-        }
-    }
-}
-
-impl<E: fmt::Display> fmt::Display for ExitReason<E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Budget(failure) | Self::Deadline(failure) | Self::Failed(failure) => {
-                failure.fmt(f)
-            }
-            Self::Escalated(question) => write!(f, "{}: {question}", self.summary()),
-            _ => f.write_str(self.summary()),
-        }
     }
 }
 
@@ -300,18 +194,18 @@ enum Phase<E> {
     Stopped(ExitReason<E>),
 }
 
-impl<S, F, R: FnMut(&S, &mut Findings), E> Steps<S, F, R, E> {
+impl<S, F, R: FnMut(&S, &mut Ruling), E> Steps<S, F, R, E> {
     fn judge(&mut self) {
-        let mut findings = Findings::default();
-        let judged = catching(|| self.state.iter().for_each(|s| (self.rules)(s, &mut findings)));
-        self.unresolved = findings.unresolved;
-        self.phase = Phase::Stopped(match (judged, findings.escalation) {
+        let mut ruling = Ruling::default();
+        let judged = catching(|| self.state.iter().for_each(|s| (self.rules)(s, &mut ruling)));
+        self.unresolved = ruling.unresolved;
+        self.phase = Phase::Stopped(match (judged, ruling.escalation) {
             (Err(panic), _) => ExitReason::Failed(panic),
             (_, Some(question)) => ExitReason::Escalated(question),
-            _ if findings.is_acceptable == Some(true) && self.unresolved.is_empty() => {
+            _ if ruling.is_acceptable == Some(true) && self.unresolved.is_empty() => {
                 ExitReason::Accepted
             }
-            _ if findings.is_stalled => ExitReason::Stalled,
+            _ if ruling.is_stalled => ExitReason::Stalled,
             _ if self.steps == self.max_steps => ExitReason::StepLimit,
             _ => return self.phase = Phase::Between,
         });
@@ -335,7 +229,7 @@ impl<S, F, R: FnMut(&S, &mut Findings), E> Steps<S, F, R, E> {
 impl<S, F, R, W, E> Plan for Steps<S, F, R, E>
 where
     F: FnMut(&S) -> Task<W>,
-    R: FnMut(&S, &mut Findings),
+    R: FnMut(&S, &mut Ruling),
     W: Work<Output = S, Error = E>,
 {
     type Job = Attempts<W, E>;

@@ -4,6 +4,7 @@
 mod crawl;
 pub mod graph;
 mod iterate;
+mod iterated;
 mod nest;
 mod parallel;
 mod pipeline;
@@ -13,7 +14,8 @@ mod stages;
 mod stop_when;
 mod workflow;
 
-pub use iterate::{ExitReason, Iterate, Iterated};
+pub use iterate::Iterate;
+pub use iterated::{ExitReason, Iterated};
 pub use pipeline::Pipeline;
 pub use race::Race;
 pub use single::Single;

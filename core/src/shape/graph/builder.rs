@@ -157,7 +157,6 @@ impl<C: Clock, E, N: Erased<E> + ?Sized> Graph<C, E, N> {
     ///
     /// # Panics
     /// If a node belongs to another graph.
-    #[allow(clippy::type_complexity)]
     #[track_caller]
     pub fn into_task<I: Inputs<Value = T, Reader = R>, R: Read<Value = T>, T>(
         self,

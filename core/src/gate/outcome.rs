@@ -1,0 +1,127 @@
+//! What a gate is told after an attempt.
+
+use core::time::Duration;
+
+use crate::clock::Nanos;
+use crate::{Name, Usage};
+
+/// How an admitted attempt ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ending {
+    /// It never started, and is refunded in full.
+    NotStarted,
+    /// The service answered, although the output may have been invalid.
+    Answered,
+    /// It returned an error.
+    Failed,
+    /// The service refused it, and perhaps said for how long.
+    Throttled(Option<Duration>),
+    /// It timed out, panicked or was dropped, so its usage is unknown.
+    CutShort,
+}
+
+/// What a gate is told about an attempt that it admitted.
+#[derive(Clone, Copy, Debug)]
+pub struct Outcome<'a> {
+    pub(crate) ending: Ending,
+    pub(crate) usage: Option<&'a Usage>,
+    pub(crate) reported: Option<&'a Usage>,
+    pub(crate) estimate: Option<&'a Usage>,
+    pub(crate) quota: Option<&'a Quota>,
+    pub(crate) tenant: Option<&'a Name>,
+    pub(crate) patience: &'a Duration,
+    pub(crate) holder: usize,
+    pub(crate) weight: u32,
+    pub(crate) started: Nanos,
+    pub(crate) ended: Nanos,
+    pub(crate) jitter: f32,
+}
+
+impl Outcome<'_> {
+    /// How the attempt ended.
+    #[inline]
+    pub fn ending(&self) -> Ending {
+        self.ending
+    }
+
+    /// What the attempt is known to have used. Where this is `None`, charge the estimate. It is
+    /// zero for an attempt that never started, and for a throttled one that reported nothing.
+    pub fn usage(&self) -> Option<&Usage> {
+        self.usage
+    }
+
+    /// What the attempt reported, even if it has [`unknown_calls`](Usage::unknown_calls).
+    pub fn reported(&self) -> Option<&Usage> {
+        self.reported
+    }
+
+    /// As in the request.
+    pub fn estimate(&self) -> Option<&Usage> {
+        self.estimate
+    }
+
+    /// What the service said about its limits.
+    pub fn quota(&self) -> Option<&Quota> {
+        self.quota
+    }
+
+    /// As in the request.
+    pub fn tenant(&self) -> Option<&Name> {
+        self.tenant
+    }
+
+    /// As in the request.
+    pub fn patience(&self) -> Duration {
+        *self.patience
+    }
+
+    /// As in the request.
+    pub fn holder(&self) -> usize {
+        self.holder
+    }
+
+    /// As in the request.
+    #[inline]
+    pub fn weight(&self) -> u32 {
+        self.weight
+    }
+
+    /// When the attempt started. Zero on an untimed runner.
+    pub fn started(&self) -> Duration {
+        Duration::from_nanos(self.started)
+    }
+
+    /// When it ended. For a run that was dropped, this is when it started.
+    pub fn ended(&self) -> Duration {
+        Duration::from_nanos(self.ended)
+    }
+
+    /// After throttling, a random number in `0.0..1.0` with which to lengthen the pause, so that
+    /// processes do not come back together.
+    pub fn jitter(&self) -> f32 {
+        self.jitter
+    }
+}
+
+/// What a service said about its rate limits, as in a reply's headers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Quota {
+    /// The limit on requests.
+    pub requests: Allowance,
+    /// The limit on tokens.
+    pub tokens: Allowance,
+}
+
+/// One of a service's limits. Any part may be unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Allowance {
+    /// The size of the allowance when it is full.
+    pub limit: Option<u64>,
+    /// What is left of it.
+    pub remaining: Option<u64>,
+    /// How long until it is full again.
+    pub reset: Option<Duration>,
+}
