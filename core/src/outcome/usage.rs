@@ -36,6 +36,11 @@ impl Money {
     pub const fn as_nanos(self) -> u64 {
         self.0
     }
+
+    /// The cost of each of `count` things, if there are any.
+    pub(crate) fn per(self, count: u64) -> Option<Self> {
+        self.0.checked_div(count).map(Self)
+    }
 }
 
 impl Add for Money {

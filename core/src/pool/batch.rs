@@ -27,10 +27,12 @@ use super::{BatchStream, Engine, Fallible, Fold, Schedule, TryBatch, Turn};
 /// a `Result` whose error is [`Stopped`](crate::Stopped).
 ///
 /// # Panics
-/// Its methods panic if the batch has already been polled.
+/// Its methods panic if the batch has already been polled. A panic in the input or in a plain job
+/// passes through; with `std`, one in a runner's task fails that task alone.
 ///
 /// # Cancel safety
 /// Dropping it drops the running jobs and the results so far. Items not yet pulled never start.
+/// A runner's permits go back, and its budgets charge the running attempts' estimates.
 #[must_use = "a batch does nothing unless it is awaited or consumed"]
 pub struct Batch<S, J, T> {
     pub(crate) engine: Engine<S, J>,

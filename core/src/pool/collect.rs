@@ -116,6 +116,12 @@ pub trait FailFast: Schedule<Output: Fallible> {
 
 /// The future of [`try_map`](crate::try_map) and [`Batch::fail_fast`](crate::Batch::fail_fast).
 ///
+/// # Errors
+/// The first error to occur, which need not be the first in input order.
+///
+/// # Panics
+/// As [`Batch`](crate::Batch) does.
+///
 /// # Cancel safety
 /// Dropping it drops the running jobs and the results so far.
 #[must_use = "futures do nothing unless awaited"]

@@ -58,6 +58,13 @@ pin_project_lite::pin_project! {
     /// The future of [`Batch::for_each`](crate::Batch::for_each), [`fold`](crate::Batch::fold)
     /// and their `try_` forms.
     ///
+    /// # Errors
+    /// The `try_` forms give the consumer's first error. A runner's batch gives
+    /// [`Stopped`](crate::Stopped) if its run was stopped, inside the `Ok` of a `try_` form.
+    ///
+    /// # Panics
+    /// As [`Batch`](crate::Batch) does, and if the consumer panics.
+    ///
     /// # Cancel safety
     /// Dropping it drops the running jobs, the consumer with its state, and the results that the
     /// consumer has not had.

@@ -11,6 +11,9 @@ use super::{Engine, Schedule, Turn};
 
 /// The stream of `(index, result)` from [`Batch::into_stream`](crate::Batch::into_stream).
 ///
+/// # Panics
+/// As [`Batch`](crate::Batch) does.
+///
 /// # Cancel safety
 /// Dropping a call to `next` loses nothing. Dropping the stream drops the running jobs and the
 /// results not yet taken.

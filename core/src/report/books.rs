@@ -4,7 +4,7 @@ use alloc::{collections::BTreeMap, string::String};
 
 use super::{Progress, Stopwatch, Summary, Tally};
 use crate::gate::Ending;
-use crate::{Event, FailureKind, Money, Step};
+use crate::{Event, FailureKind, Step};
 
 /// Gates may be keyed by host, so their names have no bound of their own.
 const NAMED_GROUPS: usize = 32;
@@ -114,7 +114,7 @@ impl Account {
         let Tally { usage, succeeded, .. } = self.counts;
         Tally {
             latency: self.latency.times(),
-            cost_per_success: usage.cost.as_nanos().checked_div(succeeded).map(Money::nanos),
+            cost_per_success: usage.cost.per(succeeded),
             ..self.counts.clone()
         }
     }

@@ -51,6 +51,9 @@ impl<C: Clock> Runner<C> {
 /// The rules look at the first state and at each step's. Where several apply, escalation comes
 /// first, then acceptance, a stall, and the step limit. The runner's budgets, deadline and
 /// cancellation stop the loop too.
+///
+/// # Cancel safety
+/// Its future is a [`Workflow`], and dropping that loses the state.
 #[must_use = "a loop does nothing unless awaited"]
 pub struct Iterate<C, S, F, R> {
     runner: Runner<C>,

@@ -29,7 +29,8 @@ impl<C: Clock> Runner<C> {
     }
 }
 
-/// The future of [`Runner::run`].
+/// The future of [`Runner::run`]. A failure is in its [`Settled`](crate::Settled), and with `std`
+/// so is the task's panic.
 ///
 /// # Cancel safety
 /// Dropping it drops the running attempt. Its permits go back, and budgets charge its estimate.

@@ -11,7 +11,11 @@ use crate::runner::{Run, RunState};
 use crate::{Failure, Name, Task};
 
 /// The future of a [graph](crate::Runner::graph), a [race](crate::Runner::first_ok) or a
-/// [loop](crate::Runner::iterate), which gives an `O`.
+/// [loop](crate::Runner::iterate), which gives an `O`. Failures are in that outcome, and with
+/// `std` so are the tasks' panics.
+///
+/// # Panics
+/// If it is polled after it has ended.
 ///
 /// # Cancel safety
 /// Dropping it drops the running attempts and the results so far. Permits go back, and budgets

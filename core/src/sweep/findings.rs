@@ -105,7 +105,7 @@ impl Setting {
             per_minute: per_minute(&trials),
             latency,
             error_rate: errors as f64 / total.attempts.max(1) as f64,
-            cost_per_success: total.usage.cost.as_nanos().checked_div(successes).map(Money::nanos),
+            cost_per_success: total.usage.cost.per(successes),
             summary,
             trials,
         }

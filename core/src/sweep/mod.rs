@@ -104,6 +104,9 @@ impl Sweep {
     /// mislead: it finds a cache or a resource of an earlier trial, has fewer than two units for
     /// each lane of the highest setting, or takes no time.
     ///
+    /// # Panics
+    /// If `workload` or `accept` does.
+    ///
     /// # Cancel safety
     /// Dropping it loses the measurements. Cancel the runner to keep those of the finished trials.
     pub async fn run<C, Z, I, W, T, E>(

@@ -198,6 +198,7 @@ impl fmt::Debug for Call<'_> {
 #[non_exhaustive]
 pub enum Signal<'a> {
     /// The next attempt waits at a gate.
+    #[non_exhaustive]
     Waiting {
         /// The gate.
         gate: &'a GateHandle,
@@ -212,6 +213,7 @@ pub enum Signal<'a> {
     /// An attempt failed, here or in a validator further out.
     Failed(Feedback<'a>),
     /// The last value passed every validator, and is the task's result.
+    #[non_exhaustive]
     Accepted {
         /// The runner's time.
         now: Duration,
@@ -222,7 +224,6 @@ pub enum Signal<'a> {
 }
 
 /// Why an attempt failed, and the means to prepare the next one.
-#[derive(Debug)]
 pub struct Feedback<'a> {
     pub(crate) kind: FailureKind,
     pub(crate) reason: Option<&'a str>,
@@ -249,6 +250,13 @@ impl Feedback<'_> {
     /// Changes the estimate for the attempts to come.
     pub fn set_estimate(&mut self, estimate: Usage) {
         self.spec.rare_mut().estimate = Some(estimate);
+    }
+}
+
+// The output is a model's reply, and the reason may quote it.
+impl fmt::Debug for Feedback<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Feedback").field("kind", &self.kind).finish_non_exhaustive()
     }
 }
 

@@ -43,6 +43,12 @@ impl core::error::Error for SimError {}
 
 pin_project_lite::pin_project! {
     /// The future of [`SimProvider::call`]. `Z` is the clock's sleep.
+    ///
+    /// # Errors
+    /// If the profile throttles the call or fails it.
+    ///
+    /// # Cancel safety
+    /// Once it has been polled, dropping it counts the call as [dropped](super::SimCounts::dropped).
     #[must_use = "futures do nothing unless awaited"]
     pub struct SimCall<C, Z> {
         provider: SimProvider<C>,

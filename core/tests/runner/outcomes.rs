@@ -1,8 +1,11 @@
 use std::cell::RefCell;
 use std::error::Error;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 
 use fanlane::FailureKind::{Error as Failed, Invalid, Panic};
-use fanlane::{Runner, Usage, Verdict, once, task, task_with};
+use fanlane::work::{Attempted, Call, Signal};
+use fanlane::{Failure, Runner, Task, Usage, Verdict, Work, once, task, task_with};
 use futures_lite::future::{block_on, yield_now};
 
 use crate::support::{RETRY, Service, brief, briefs, secs};
@@ -198,4 +201,34 @@ fn a_boxed_runner_keeps_its_settings_and_its_clock() {
     let runner = service.runner().retries(4).boxed();
     let settled = service.run(runner.run(service.task("down", &[(1, RETRY)])));
     assert_eq!((settled.attempts(), service.now()), (5, secs(9)));
+}
+
+#[test]
+fn a_signal_does_not_show_the_rejected_output() {
+    struct Logging<'a>(&'a mut String);
+
+    impl Work for Logging<'_> {
+        type Output = ();
+        type Error = ();
+
+        fn poll(
+            self: Pin<&mut Self>,
+            _: &mut Call<'_>,
+            _: &mut Context<'_>,
+        ) -> Poll<Attempted<(), ()>> {
+            Poll::Ready(Err(Failure::new(Invalid).with_reason("it says private")))
+        }
+
+        fn signal(self: Pin<&mut Self>, signal: &mut Signal<'_>) {
+            if let Signal::Failed(feedback) = signal {
+                feedback.keep_output("private".into());
+                *self.get_mut().0 = format!("{signal:?}");
+            }
+        }
+    }
+
+    let (service, mut log) = (Service::default(), String::new());
+    let settled = service.run(service.runner().run(Task::new("ask", Logging(&mut log))));
+    assert_eq!(settled.result().unwrap_err().output(), Some("private"));
+    assert_eq!(log, "Failed(Feedback { kind: Invalid, .. })");
 }

@@ -55,6 +55,7 @@ use door::{Door, Shared};
 /// assert_eq!(clock.now(), Duration::from_secs(3));
 /// ```
 #[derive(Clone)]
+#[must_use = "a resource limits nothing until a runner or a task uses it"]
 pub struct Resource {
     shared: Arc<Shared>,
     handle: GateHandle,
@@ -75,7 +76,6 @@ impl Resource {
     }
 
     /// Also limits how fast calls start. It replaces an earlier rate; [`Rate::and`] joins two.
-    #[must_use]
     pub fn rate(self, rate: Rate) -> Self {
         self.set_rate(rate);
         self
@@ -90,7 +90,6 @@ impl Resource {
     ///
     /// # Panics
     /// If `shares` is 0.
-    #[must_use]
     #[track_caller]
     pub fn share(self, tenant: impl Into<Name>, shares: u32) -> Self {
         self.set_share(tenant, shares);
@@ -113,7 +112,6 @@ impl Resource {
     ///
     /// # Panics
     /// If `target` is zero.
-    #[must_use]
     #[track_caller]
     pub fn adapt_to_latency(self, target: Duration) -> Self {
         assert!(!target.is_zero(), "a latency target must be longer than zero");

@@ -42,6 +42,9 @@ use crate::{Clock, Name, Runner, Task, Work};
 /// assert_eq!(outcome.get(report).unwrap(), "3 faults (docs: failed; not covered: docs)");
 /// # });
 /// ```
+///
+/// # Cancel safety
+/// Its future is a [`Workflow`], and dropping that loses the outcome.
 #[must_use = "a graph does nothing unless awaited"]
 pub struct Graph<C, E, N: ?Sized> {
     runner: Runner<C>,
