@@ -15,7 +15,7 @@ mod threads;
 
 pub use cancel::{from_tokio, to_tokio};
 pub use clock::TokioClock;
-pub use threads::{spawn, unblock};
+pub use threads::{spawn, spawn_stream, unblock};
 
 /// A runner on [`TokioClock`].
 pub type Runner = fanlane::Runner<TokioClock>;

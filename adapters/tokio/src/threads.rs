@@ -1,9 +1,10 @@
-//! Work on other threads that ends with the attempt that started it.
+//! Work on other threads that ends with the attempt or stream that started it.
 
 use std::panic::resume_unwind;
 
 use fanlane::CancelToken;
-use tokio::task::JoinHandle;
+use futures_lite::{Stream, StreamExt, stream};
+use tokio::{sync::mpsc, task::JoinHandle};
 
 /// Runs `future` as a tokio task of its own, so that jobs can use several cores.
 ///
@@ -24,6 +25,50 @@ use tokio::task::JoinHandle;
 /// Once this is dropped, `future` is dropped at its next await.
 pub async fn spawn<T: Send + 'static>(future: impl Future<Output = T> + Send + 'static) -> T {
     AbortOnDrop(tokio::spawn(future)).join().await
+}
+
+/// Starts `produce` as a tokio task, and returns the stream of what it sends.
+///
+/// Use it to stream a batch's results to a reader that may stall, such as an HTTP client. The jobs
+/// of [`Batch::into_stream`](fanlane::Batch::into_stream) would stand still with their permits
+/// held. Here started jobs finish or time out, and the reader holds back only new ones.
+///
+/// ```
+/// use futures_lite::StreamExt;
+/// # #[tokio::main]
+/// # async fn main() {
+/// let squares = fanlane_tokio::spawn_stream(|sender| async move {
+///     let batch = fanlane::map(1..=3, 8, |n| async move { n * n }).in_order(128);
+///     let _ = batch.try_for_each(|_, square| sender.send(square)).await;
+/// });
+/// assert_eq!(squares.collect::<Vec<_>>().await, [1, 4, 9]);
+/// # }
+/// ```
+///
+/// # Panics
+/// Outside a runtime. If the task panics or the runtime shuts down first, the stream panics after
+/// its last item, so that a part is not taken for the whole.
+///
+/// # Cancel safety
+/// Dropping a call to `next` loses nothing. Once the stream is dropped, the task is dropped at its
+/// next await, with its running jobs and the results not yet taken.
+#[must_use = "dropping the stream aborts the task"]
+pub fn spawn_stream<T, F, Fut>(produce: F) -> impl Stream<Item = T> + Send + Unpin
+where
+    T: Send + 'static,
+    F: FnOnce(mpsc::Sender<T>) -> Fut,
+    Fut: Future<Output = ()> + Send + 'static,
+{
+    let (sender, receiver) = mpsc::channel(1);
+    let producer = AbortOnDrop(tokio::spawn(produce(sender)));
+    let items = stream::unfold((receiver, producer), |(mut receiver, producer)| async move {
+        let Some(item) = receiver.recv().await else {
+            producer.join().await;
+            return None;
+        };
+        Some((item, (receiver, producer)))
+    });
+    Box::pin(items.fuse())
 }
 
 /// Runs blocking or CPU-heavy `work` on tokio's blocking threads, starting when first polled.

@@ -2,4 +2,5 @@
 
 mod cancel;
 mod clock;
+mod stream;
 mod threads;
