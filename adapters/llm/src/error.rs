@@ -154,9 +154,12 @@ impl ModelError {
     }
 }
 
+/// `{:#}` adds the causes.
 impl fmt::Display for ModelError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)
+        f.write_str(&self.0.message)?;
+        core::iter::successors(self.source().filter(|_| f.alternate()), |&cause| cause.source())
+            .try_for_each(|cause| write!(f, ": {cause}"))
     }
 }
 

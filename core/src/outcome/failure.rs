@@ -84,7 +84,8 @@ impl fmt::Display for FailureKind {
 /// reason in words.
 ///
 /// It is an [`Error`](core::error::Error) whenever `E` can be printed, so `?` works with
-/// `String` and boxed errors too.
+/// `String` and boxed errors too. So it has no `source`, and instead prints your error with `{:#}`,
+/// which is how anyhow and eyre give their causes.
 ///
 /// ```
 /// use fanlane::{FailureKind, Runner, task};
@@ -263,7 +264,7 @@ impl<E: fmt::Display> fmt::Display for Failure<E> {
             reason = earlier_reason;
         }
         match (error, reason) {
-            (Some(error), _) => write!(f, ": {error}")?,
+            (Some(error), _) => write!(f, ": {error:#}")?,
             (None, Some(reason)) => write!(f, ": {reason}")?,
             (None, None) => {}
         }

@@ -128,3 +128,25 @@ fn a_functions_model_error_keeps_its_verdict() {
     let failure = run(text_task("ask", &model, "?")).into_result().unwrap_err();
     assert_eq!((failure.kind(), failure.reason()), (FailureKind::Fatal, Some("bad key")));
 }
+
+#[test]
+fn a_failure_prints_the_causes_of_a_functions_error() {
+    #[derive(Debug)]
+    struct Sending(std::io::Error);
+    impl std::fmt::Display for Sending {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("cannot send")
+        }
+    }
+    impl std::error::Error for Sending {
+        fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+            Some(&self.0)
+        }
+    }
+
+    let model =
+        from_fn(|_: String| async { Err::<String, _>(Sending(std::io::Error::other("reset"))) });
+    let failure = run(text_task("ask", &model, "?")).into_result().unwrap_err();
+    assert_eq!(failure.to_string(), "ask: failed: cannot send: reset");
+    assert_eq!(failure.error().unwrap().to_string(), "cannot send");
+}
