@@ -10,7 +10,12 @@ const INLINE: usize = 30;
 
 /// A short text, such as a task's name. Up to 30 bytes take no allocation.
 ///
-/// Functions take `impl Into<Name>`: any `&str` or `String`, or an integer.
+/// Functions take `impl Into<Name>`: any `&str` or `String`, an integer, or with `std` a path.
+///
+/// ```
+/// # #[cfg(feature = "std")]
+/// assert_eq!(&*fanlane::Name::from(std::path::Path::new("notes/a.md")), "notes/a.md");
+/// ```
 #[derive(Clone)]
 pub struct Name(Text);
 
@@ -67,6 +72,8 @@ macro_rules! from {
 
 from!(<_ as AsRef<str>>::as_ref => &String, &&String, &&str, Cow<'_, str>);
 from!(ToString::to_string => i32, &i32, u32, &u32, i64, &i64, u64, &u64, usize, &usize);
+#[cfg(feature = "std")]
+from!(std::path::Path::to_string_lossy => &std::path::Path, &std::path::PathBuf);
 
 impl From<&Name> for Name {
     fn from(name: &Name) -> Self {
