@@ -124,7 +124,7 @@ impl<S, J, T> Batch<S, J, T> {
     ) -> Fold<S, J, T, (), impl FnMut((), usize, T) -> Fut, Fut, Plain>
     where
         F: FnMut(usize, T) -> Fut,
-        Fut: Future<Output = ()>,
+        Fut: Future<Output = ()>, // A consumer that awaits nothing ends with `async {}`.
     {
         self.into_fold((), move |(), index, result| consumer(index, result))
     }
@@ -180,8 +180,9 @@ impl<S, J, T> Batch<S, J, T> {
     /// A stream of `(index, result)`.
     ///
     /// Jobs run only while the stream is polled. If its reader awaits something else, they stand
-    /// still, with their timeouts running and their locks held. [`for_each`](Self::for_each) has
-    /// no such gap.
+    /// still, with their timeouts running and their locks and permits held.
+    /// [`for_each`](Self::for_each) has no such gap. For a reader that you do not control, such
+    /// as an HTTP client, use `fanlane_tokio::spawn_stream`.
     ///
     /// ```
     /// use futures_lite::StreamExt;

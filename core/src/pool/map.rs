@@ -38,7 +38,7 @@ pub fn map<I, F, Fut>(
 where
     I: IntoIterator,
     F: FnMut(I::Item) -> Fut,
-    Fut: Future,
+    Fut: Future, // For tasks use `Runner::parallel`.
 {
     Batch::new(Map::new(FromIter(items.into_iter()), limit, job))
 }

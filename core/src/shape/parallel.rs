@@ -37,7 +37,7 @@ impl<C: Clock> Runner<C> {
         tasks: I,
     ) -> Parallel<C, C::Sleep, FromIter<I::IntoIter>, W, W::Output, W::Error>
     where
-        I: IntoIterator<Item = Task<W>>,
+        I: IntoIterator<Item = Task<W>>, // Wrap a future as `task(name, move |_| future)`.
         W: Work,
     {
         Batch::new(Run::new(self, Tasks(FromIter(tasks.into_iter()))))

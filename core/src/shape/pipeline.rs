@@ -140,7 +140,7 @@ impl<C, Z, I, Item, S, J, T, E> Staged<C, Z, I, Item, S, J, T, E> {
     >
     where
         F: FnMut(T) -> Task<W>,
-        W: Work<Error = E>,
+        W: Work<Error = E>, // Stages share one error type; convert with `Task::map_err`.
     {
         self.extend(|before| Then { before, stage: move |_: Option<&Item>, value| stage(value) })
     }
@@ -176,7 +176,7 @@ impl<C, Z, I, Item, S, J, T, E> Staged<C, Z, I, Item, S, J, T, E> {
     where
         Item: Clone,
         F: FnMut(Item, T) -> Task<W>,
-        W: Work<Error = E>,
+        W: Work<Error = E>, // Stages share one error type; convert with `Task::map_err`.
     {
         self.engine.schedule.plan.keep = Some(Item::clone);
         self.extend(|before| Then {

@@ -22,8 +22,8 @@ use crate::{Failure, Name};
 #[inline]
 pub fn task<F, Fut, T, E>(name: impl Into<Name>, attempt: F) -> Task<FromFn<(), F, Fut>>
 where
-    F: FnMut(Attempt) -> Fut,
-    Fut: Future<Output = Result<T, E>>,
+    F: FnMut(Attempt) -> Fut, // For an owned input use `task_with`; for a future, `once`.
+    Fut: Future<Output = Result<T, E>>, // For work that cannot fail use `fanlane::map`.
 {
     FromFn::task(name.into(), (), attempt)
 }

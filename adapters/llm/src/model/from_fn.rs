@@ -30,7 +30,7 @@ use crate::{Complete, Completion, ModelError, Request};
 pub fn from_fn<F, P, Fut, R, E>(complete: F) -> FromFn<F, Fut>
 where
     F: Fn(P) -> Fut,
-    P: From<Request>,
+    P: From<Request>, // `String` for the prompt alone, or `Request`.
     Fut: Future<Output = Result<R, E>>,
     R: Into<Completion>,
     E: Into<Box<dyn Error + Send + Sync>>,

@@ -87,8 +87,8 @@ impl<C, E, N: ?Sized> Graph<C, E, N> {
     where
         I: Inputs,
         F: FnOnce(I::Value) -> Task<W>,
-        W: Work<Output = T, Error = E>,
-        N: Holds<Vertex<I::Reader, F, W, T>>,
+        W: Work<Output = T, Error = E>, // Nodes share one error type; convert with `Task::map_err`.
+        N: Holds<Vertex<I::Reader, F, W, T>>, // If it is not `Send`, use `local_graph`.
     {
         self.add(inputs, make, true)
     }
@@ -103,8 +103,8 @@ impl<C, E, N: ?Sized> Graph<C, E, N> {
     where
         I: Inputs,
         F: FnOnce(I::Value) -> Task<W>,
-        W: Work<Output = T, Error = E>,
-        N: Holds<Vertex<I::Reader, F, W, T>>,
+        W: Work<Output = T, Error = E>, // Nodes share one error type; convert with `Task::map_err`.
+        N: Holds<Vertex<I::Reader, F, W, T>>, // If it is not `Send`, use `local_graph`.
     {
         self.add(inputs, make, false)
     }
@@ -117,9 +117,9 @@ impl<C, E, N: ?Sized> Graph<C, E, N> {
     pub fn follow<F, W, T>(&mut self, blueprint: Blueprint, make: F) -> Vec<Node<T, Optional>>
     where
         F: FnOnce((PlannedNode, Vec<Branch<T>>)) -> Task<W> + Clone,
-        W: Work<Output = T, Error = E>,
+        W: Work<Output = T, Error = E>, // Nodes share one error type; convert with `Task::map_err`.
         T: Clone,
-        N: Holds<Vertex<Planned<T>, F, W, T>>,
+        N: Holds<Vertex<Planned<T>, F, W, T>>, // If it is not `Send`, use `local_graph`.
     {
         let mut handles: Vec<Option<Node<T, Optional>>> = Vec::new();
         handles.resize_with(blueprint.nodes().len(), || None);
