@@ -5,10 +5,10 @@ use core::cmp::Ordering;
 use core::hash::{Hash, Hasher};
 use core::{fmt, ops::Deref};
 
-/// What fits in four words beside the tag and the length.
-const INLINE: usize = 30;
+/// What fits in 32 bytes beside the length.
+const INLINE: usize = 31;
 
-/// A short text, such as a task's name. Up to 30 bytes take no allocation.
+/// A short text, such as a task's name. Up to 31 bytes take no allocation.
 ///
 /// Functions take `impl Into<Name>`: any `&str` or `String`, an integer, or with `std` a path.
 ///
@@ -22,15 +22,18 @@ pub struct Name(Text);
 /// Text is copied rather than borrowed, so that a name never has to be `'static`.
 #[derive(Clone)]
 enum Text {
-    Short { len: u8, bytes: [u8; INLINE] },
-    Long(Box<str>),
-}
+    Short(Short), Long(Box<str>), }
+
+/// The text and, in the last byte, its length. Aligned, so that it moves as whole words.
+#[derive(Clone)]
+#[repr(align(8))]
+struct Short([u8; INLINE + 1]);
 
 impl Name {
     #[inline]
     fn bytes(&self) -> &[u8] {
         match &self.0 {
-            Text::Short { len, bytes } => &bytes[..usize::from(*len)],
+            Text::Short(Short(bytes)) => &bytes[..usize::from(bytes[INLINE])],
             Text::Long(text) => text.as_bytes(),
         }
     }
@@ -46,10 +49,12 @@ impl Default for Name {
 impl From<&str> for Name {
     #[inline(always)]
     fn from(text: &str) -> Self {
-        let mut bytes = [0; INLINE];
-        let Some(room) = bytes.get_mut(..text.len()) else { return Self(Text::Long(text.into())) };
-        room.copy_from_slice(text.as_bytes());
-        Self(Text::Short { len: text.len() as u8, bytes })
+        if text.len() > INLINE {
+            return Self(Text::Long(text.into()));
+        }
+        // Byte by byte, which for a literal compiles to constants.
+        let byte = |at| if at == INLINE { text.len() as u8 } else { text.as_bytes().get(at).copied().unwrap_or(0) };
+        Self(Text::Short(Short(core::array::from_fn(byte))))
     }
 }
 
@@ -87,7 +92,7 @@ impl Deref for Name {
     #[inline]
     fn deref(&self) -> &str {
         match &self.0 {
-            Text::Short { .. } => {
+            Text::Short(_) => {
                 core::str::from_utf8(self.bytes()).expect("it was copied whole from a `str`")
             }
             Text::Long(text) => text,
