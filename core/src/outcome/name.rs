@@ -22,7 +22,9 @@ pub struct Name(Text);
 /// Text is copied rather than borrowed, so that a name never has to be `'static`.
 #[derive(Clone)]
 enum Text {
-    Short(Short), Long(Box<str>), }
+    Short(Short),
+    Long(Box<str>),
+}
 
 /// The text and, in the last byte, its length. Aligned, so that it moves as whole words.
 #[derive(Clone)]
@@ -53,7 +55,13 @@ impl From<&str> for Name {
             return Self(Text::Long(text.into()));
         }
         // Byte by byte, which for a literal compiles to constants.
-        let byte = |at| if at == INLINE { text.len() as u8 } else { text.as_bytes().get(at).copied().unwrap_or(0) };
+        let byte = |at| {
+            if at == INLINE {
+                text.len() as u8
+            } else {
+                text.as_bytes().get(at).copied().unwrap_or(0)
+            }
+        };
         Self(Text::Short(Short(core::array::from_fn(byte))))
     }
 }

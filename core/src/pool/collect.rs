@@ -6,7 +6,7 @@ use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-use super::{Engine, Schedule, Sink, Turn};
+use super::{Engine, Schedule, Sink, Turn, across};
 
 /// A size hint reserves at most this much, since it may be wrong.
 const MOST_RESERVED_BYTES: usize = 16 << 20;
@@ -42,16 +42,19 @@ impl<T> Results<T> {
     #[inline(always)]
     fn insert(&mut self, index: usize, result: T) {
         let offset = index - self.ordered.len();
-        if let Some(slot) = self.rest.get_mut(offset) {
-            *slot = Some(result);
-        } else if offset == 0 && !Self::OPTION_IS_FREE {
-            self.ordered.push(result);
-        } else if offset == self.rest.len() && offset < self.rest.capacity() {
-            self.rest.push(Some(result));
-        } else {
-            self.make_room(offset);
-            self.rest[offset] = Some(result);
+        if offset == 0 && !Self::OPTION_IS_FREE && self.rest.is_empty() {
+            return self.ordered.push(result);
         }
+        let (result, slot) = across(result, || self.slot(offset));
+        slot.replace(result);
+    }
+
+    #[inline(always)]
+    fn slot(&mut self, offset: usize) -> &mut Option<T> {
+        if offset >= self.rest.len() {
+            self.make_room(offset);
+        }
+        &mut self.rest[offset]
     }
 
     #[cold]
@@ -60,8 +63,8 @@ impl<T> Results<T> {
         const AHEAD: usize = 256;
         let expected = self.expected.saturating_sub(self.ordered.len());
         _ = self.rest.try_reserve_exact(expected.saturating_sub(self.rest.len()));
-        let len = if offset < expected { expected.min(offset + AHEAD) } else { offset + 1 };
-        self.rest.resize_with(len, || None);
+        let most = if offset < expected { expected } else { 2 * offset + 1 };
+        self.rest.resize_with(most.min(offset + AHEAD), || None);
     }
 
     #[inline]
