@@ -74,3 +74,21 @@ fn a_local_model_may_hold_an_rc() {
     let run = fanlane_smol::runner().run(text_task("greet", &model, "hi"));
     assert_eq!(futures_lite::future::block_on(run.into_future()).into_result().unwrap(), "hello");
 }
+
+#[tokio::test]
+async fn a_stage_builds_its_prompt_from_a_borrow_of_the_last_value() {
+    fn prompt(colour: &str) -> String {
+        format!("{{colour: '{colour}'}}")
+    }
+    let run = async {
+        let (runner, files) = (fanlane_tokio::runner(), crate::texts());
+        let model = from_fn(|prompt: String| async move { Ok::<_, BoxError>(prompt) });
+        runner
+            .pipeline(&files)
+            .stage(|file| llm_task::<Colour>("review", &model, prompt(file)))
+            .stage(|review| llm_task::<Colour>("verify", &model, prompt(&review.colour)))
+            .await
+    };
+    let expected: Colour = fanlane_llm::extract(&prompt("red fish")).unwrap();
+    assert_eq!(tokio::spawn(run).await.unwrap()[0].result().unwrap(), &expected);
+}
