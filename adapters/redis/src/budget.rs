@@ -28,6 +28,9 @@ use crate::{Error, Redis};
 /// # Ok(())
 /// # }
 /// ```
+///
+/// # Cancel safety
+/// A method that is dropped may still take effect on the server. Each is safe to call again.
 #[derive(Clone)]
 #[must_use = "a budget limits nothing until a runner or a task uses it"]
 pub struct SharedBudget<A = u64> {
@@ -229,6 +232,10 @@ impl Books for Spending {
 
     fn settle(&mut self, pass: Pass, outcome: &Outcome<'_>) {
         self.account.settle(pass, outcome);
+    }
+
+    fn waits_for(&self, holder: usize) -> bool {
+        self.account.is_held_by(holder)
     }
 }
 

@@ -36,6 +36,9 @@ impl Redis {
     /// # Errors
     /// If the address is not valid or the server cannot be reached, or with
     /// [`Error::NoRuntime`].
+    ///
+    /// # Cancel safety
+    /// Dropping it loses nothing.
     pub async fn connect(address: impl IntoConnectionInfo) -> Result<Self, Error> {
         Link::connect(redis::Client::open(address).map_err(Error::Address)?).await.map(Self::new)
     }
@@ -84,6 +87,9 @@ impl Redis {
     ///
     /// # Errors
     /// If a gate's next call fails. What it had to say stays queued.
+    ///
+    /// # Cancel safety
+    /// Dropping it only ends the wait.
     pub async fn flush(&self) -> Result<(), Error> {
         let gates: Vec<_> = lock(&self.gates).iter().filter_map(Weak::upgrade).collect();
         let flushes: Vec<_> = gates.into_iter().map(Flush::flush).collect();

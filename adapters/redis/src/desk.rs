@@ -43,6 +43,11 @@ pub(crate) trait Books: Send + 'static {
     /// Takes back a pass that no task was given.
     fn withdraw(&mut self, claim: &Self::Claim, pass: Pass);
     fn settle(&mut self, pass: Pass, outcome: &Outcome<'_>);
+    /// As [`Gate::waits_for`](fanlane::gate::Gate::waits_for).
+    fn waits_for(&self, _holder: usize) -> bool {
+        false
+    }
+
     /// Whether a pass is for a moment in time, and must be used soon.
     fn is_timed(&self) -> bool {
         false

@@ -42,6 +42,10 @@ impl<B: Books> Gate for SharedGate<B> {
         self.session.update(|desk| desk.give_back(|books| books.settle(pass, outcome)));
     }
 
+    fn waits_for(&self, holder: usize) -> bool {
+        self.session.with(|desk| desk.books.waits_for(holder))
+    }
+
     fn parent(&self) -> Option<&GateHandle> {
         self.parent.as_ref()
     }

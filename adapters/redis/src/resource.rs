@@ -83,6 +83,11 @@ impl SharedResource {
     pub fn weighted(&self, weight: u32) -> GateHandle {
         self.handle.weighted(weight)
     }
+
+    /// The name in events, reports and refusals.
+    pub fn name(&self) -> &str {
+        &self.session.name
+    }
 }
 
 impl AsRef<GateHandle> for SharedResource {

@@ -1,4 +1,4 @@
-use fanlane::{Budget, FailureKind, Keyed, Money, Usage, task};
+use fanlane::{Budget, Cache, CacheKey, FailureKind, Keyed, Money, Scope, Usage, task};
 use fanlane_redis::Error;
 use futures_lite::future::{or, zip};
 
@@ -136,4 +136,24 @@ fn the_gates_work_on_smol() {
         redis.flush().await.unwrap();
         assert_eq!(redis.call_budget("b").balance().await.unwrap().spent, 7);
     });
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_task_does_not_wait_for_a_cached_read_that_waits_for_its_ancestors_refund() {
+    let (server, service) = (Server::start(&[]), &Service::default());
+    let budget = connect(&server).await.token_budget("b");
+    budget.create(100).await.unwrap();
+    let (runner, cache) = (&runner(&budget).deadline(millis(10_000)), &Cache::in_flight_only());
+    let read = move || {
+        service.spend(60, 60).cached(cache, CacheKey::new("read", "1", Scope::public())).map(drop)
+    };
+    let outer = task("outer", move |_| async move {
+        let inner = runner.run(read()).await;
+        assert_refused(&inner, FailureKind::Budget, "`b` has 40 tokens left");
+        Ok(())
+    });
+    let outer = outer.estimate(Usage::tokens(60)).usage(|_| Usage::ZERO);
+    let settled = runner.parallel([outer.boxed_local(), read().boxed_local()]).await;
+    assert_eq!(successes(&settled), 2);
 }
