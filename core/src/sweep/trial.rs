@@ -69,7 +69,8 @@ impl<'a, C: Clock, F, A> Bench<'a, C, F, A> {
 
         let summary = report.summary();
         // It would look like a service that fails under load.
-        let has_shared_gates = !self.runner.policy.gates.is_empty();
+        let policy = &self.runner.policy;
+        let has_shared_gates = !policy.gates.is_empty() || !policy.per_tenant.is_empty();
         if has_shared_gates && summary.total.failures.contains_key(&FailureKind::Budget) {
             return Err("the budget ran out".into());
         }

@@ -264,3 +264,13 @@ fn a_spent_budget_ends_the_sweep_and_is_not_taken_for_a_limit() {
     assert_eq!(error.to_string(), "the sweep ended early: the budget ran out");
     assert_eq!((error.findings().settings.len(), provider.counts().calls), (3, 100));
 }
+
+#[test]
+fn a_tenants_budget_that_runs_out_ends_the_sweep() {
+    let (clock, provider) = simulate(0, SimProfile::new());
+    let runner = clock.runner().per_tenant(&fanlane::Keyed::new(|_| fanlane::Budget::calls(100)));
+    let workload = |_| (0..32).map(|_| provider.task("ask"));
+    let error = clock.block_on(Sweep::new("test").run(&runner, workload, |_, _| true)).unwrap_err();
+    assert_eq!(error.to_string(), "the sweep ended early: the budget ran out");
+    assert_eq!((error.findings().settings.len(), provider.counts().calls), (3, 100));
+}

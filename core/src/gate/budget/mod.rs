@@ -22,6 +22,9 @@ use queue::BudgetGate;
 /// [`FailureKind::Budget`](crate::FailureKind::Budget). Tasks with no estimate start a few at a
 /// time, and reserve the most that one of them has used.
 ///
+/// Call [`named`](Self::named) and [`within`](Self::within) before making clones. Each gives a new
+/// gate on the same allowance, and an attempt that passes both the old and the new is charged twice.
+///
 /// ```
 /// use fanlane::{Budget, FailureKind, Runner, Usage, task};
 /// # futures_lite::future::block_on(async {
