@@ -52,7 +52,7 @@ impl Bench {
         units: usize,
         expected: R,
     ) -> Row<'_, R> {
-        Row { bench: self, name: name.into(), units, expected, ours: None, peers: Vec::new() }
+        Row { bench: self, name: name.into(), units, expected, ours: Vec::new(), peers: Vec::new() }
     }
 
     /// Nanoseconds for one call of `run`, unless the filter leaves it out. `check` is given the
@@ -105,7 +105,8 @@ pub(crate) struct Row<'a, R> {
     name: String,
     units: usize,
     expected: R,
-    ours: Option<f64>,
+    /// Each of our forms, with its line's label.
+    ours: Vec<(f64, String)>,
     peers: Vec<(f64, &'static str)>,
 }
 
@@ -116,8 +117,14 @@ impl<R: Debug> Row<'_, R> {
         Some(self.bench.time(&self.name, contestant, run, check)? / self.units as f64)
     }
 
-    pub(crate) fn ours<O: PartialEq<R>>(mut self, run: impl FnMut() -> O) -> Self {
-        self.ours = self.time(OURS, run);
+    pub(crate) fn ours<O: PartialEq<R>>(self, run: impl FnMut() -> O) -> Self {
+        self.form("", run)
+    }
+
+    /// One of several ways to do the work with fanlane. Each gets a line, against the same peers.
+    pub(crate) fn form<O: PartialEq<R>>(mut self, form: &str, run: impl FnMut() -> O) -> Self {
+        let time = self.time(format!("{OURS} {form}").trim_end(), run);
+        self.ours.extend(time.map(|time| (time, format!("{} {form}", self.name))));
         self
     }
 
@@ -133,15 +140,15 @@ impl<R: Debug> Row<'_, R> {
 
     /// Ends the row. `goal` is how many times as fast as the best peer fanlane should be.
     pub(crate) fn goal(self, goal: f64) {
-        let Some(ours) = self.ours else { return };
-        let mut line = format!("{:48} {ours:9.1}", self.name);
-        if let Some((best, peer)) = self.peers.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)) {
-            let ratio = best / ours;
-            line += &format!(
-                "  {best:9.1} {peer:26} {ratio:5.2}x  {goal}x{}",
-                if ratio < goal { " missed" } else { "" }
-            );
+        let best = self.peers.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
+        for (ours, label) in self.ours {
+            let mut line = format!("{label:48} {ours:9.1}");
+            if let Some((best, peer)) = best {
+                let ratio = best / ours;
+                let verdict = if ratio < goal { " missed" } else { "" };
+                line += &format!("  {best:9.1} {peer:26} {ratio:5.2}x  {goal}x{verdict}");
+            }
+            self.bench.note(line);
         }
-        self.bench.note(line);
     }
 }

@@ -1,7 +1,8 @@
 //! The pool and the runner beside their peers, on the same work in one run.
 //!
-//! Rows are named `work size form jobs x lanes`, as in `ready small await 1000x64`. The whole
-//! table takes about a quarter of an hour; `-- 'small await 100000x64/'` gives the headline.
+//! Rows are named as in `ready small await 1000x64`: the work, the future's size, whether results
+//! are awaited in order or summed as they come, and jobs x lanes. The whole table takes some
+//! minutes; `-- 'small await 100000x64/'` gives the headline.
 
 #[path = "../harness/mod.rs"]
 mod harness;
@@ -28,7 +29,7 @@ fn goal(headline: f64, is_small_await: bool, jobs: usize, lanes: usize) -> f64 {
 }
 
 fn main() {
-    let mut bench = harness::Bench::new("pool", Duration::from_millis(60));
+    let mut bench = harness::Bench::new("pool", Duration::from_millis(40));
     plain::rows(&mut bench);
     tasks::rows(&mut bench);
     runtimes::rows(&mut bench);

@@ -58,11 +58,10 @@ fn forms<W: Wait, const BYTES: usize>(
         let stream = || {
             executor.run(peers::gather::<Sum>(count, map().into_stream().map(|(_, result)| result)))
         };
-        for (form, ours) in [("for_each", &for_each as &dyn Fn() -> u64), ("stream", &stream)] {
-            let row = bench.row(format!("{work} {form} {count}x{lanes}"), count, sum).ours(ours);
-            peers::all!(row, Sum, |peer| executor.run(peer), jobs(), lanes)
-                .peer("JoinSet", || tokio.block_on(peers::join_set::<Sum>(jobs(), lanes)))
-                .goal(2.0);
-        }
+        let row = bench.row(format!("{work} sum {count}x{lanes}"), count, sum);
+        let row = row.form("for_each", for_each).form("stream", stream);
+        peers::all!(row, Sum, |peer| executor.run(peer), jobs(), lanes)
+            .peer("JoinSet", || tokio.block_on(peers::join_set::<Sum>(jobs(), lanes)))
+            .goal(2.0);
     }
 }

@@ -74,13 +74,8 @@ macro_rules! forms {
                 $batch.into_stream().map(|(_, settled)| value(settled)),
             ))
         };
-        for (form, ours) in [("for_each", &fold as &dyn Fn() -> u64), ("stream", &stream)] {
-            $peers!(
-                $bench.row(format!("{} {form} {count}x{lanes}", $work), count, sum).ours(ours),
-                Sum
-            )
-            .goal(2.0);
-        }
+        let row = $bench.row(format!("{} sum {count}x{lanes}", $work), count, sum);
+        $peers!(row.form("fold", fold).form("stream", stream), Sum).goal(2.0);
     }};
 }
 
