@@ -2,11 +2,12 @@
 
 use alloc::vec::Vec;
 use core::fmt;
+use core::mem::ManuallyDrop;
 use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-use super::{Engine, Schedule, Sink, Turn, across};
+use super::{Engine, Schedule, Sink, Turn};
 
 /// A size hint reserves at most this much, since it may be wrong.
 const MOST_RESERVED_BYTES: usize = 16 << 20;
@@ -45,8 +46,10 @@ impl<T> Results<T> {
         if offset == 0 && !Self::OPTION_IS_FREE && self.rest.is_empty() {
             return self.ordered.push(result);
         }
-        let (result, slot) = across(result, || self.slot(offset));
-        slot.replace(result);
+        // Finding the slot fails only for lack of memory. With no cleanup to prepare for that, the
+        // compiler keeps a large result in registers instead of copying it through the stack.
+        let result = ManuallyDrop::new(result);
+        self.slot(offset).replace(ManuallyDrop::into_inner(result));
     }
 
     #[inline(always)]

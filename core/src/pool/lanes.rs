@@ -6,7 +6,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
 use super::wake::{BLOCK, LentWaker, Wakes};
-use super::{Next, Schedule, across};
+use super::{Next, Schedule};
 
 /// The first block stays within this many bytes, so that a few large jobs take little memory.
 const FIRST_BLOCK_BYTES: usize = 4096;
@@ -129,7 +129,7 @@ impl<J> Lanes<J> {
         let Poll::Ready(output) = polled else { return Poll::Pending };
         let next = core::mem::replace(&mut self.vacant, lane);
         self.busy -= 1;
-        let (output, ()) = across(output, || slot.set(Slot::Vacant { next }));
+        slot.set(Slot::Vacant { next });
         Poll::Ready((index, output))
     }
 }
@@ -180,7 +180,7 @@ impl<J> Vacancy<'_, J> {
             *self.busy += 1;
             return Next::Item(Poll::Pending);
         };
-        let (output, ()) = across(output, || self.slot.set(Slot::Vacant { next }));
+        self.slot.set(Slot::Vacant { next });
         Next::Item(Poll::Ready(output))
     }
 }

@@ -29,12 +29,3 @@ pub(crate) use wake::{enclosing_lanes, enclosing_pools};
 pub(crate) fn check_limit(limit: usize) {
     assert!(limit > 0, "concurrency limit must be at least 1");
 }
-
-/// Keeps `value` while `step` runs, and leaks it if `step` panics. With no cleanup to prepare for,
-/// the compiler can leave a large result in registers instead of copying it through the stack.
-#[inline(always)]
-fn across<T, R>(value: T, step: impl FnOnce() -> R) -> (T, R) {
-    let value = core::mem::ManuallyDrop::new(value);
-    let done = step();
-    (core::mem::ManuallyDrop::into_inner(value), done)
-}

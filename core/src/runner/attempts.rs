@@ -9,10 +9,14 @@ use super::ledger::Ledger;
 use super::retry::{Decision, Tally};
 use super::{Lane, Settled, Step};
 use crate::cancel::Force;
-use crate::clock::{NEVER, Nanos};
+use crate::clock::{NEVER, Nanos, nanos};
 use crate::gate::Ending;
 use crate::work::{Attempted, Feedback, Notes, Signal, Work};
 use crate::{Failure, FailureKind, Task, Verdict};
+
+/// How long a task inside another waits for a shared result, unless its patience is longer. Then
+/// it makes its own call.
+const LONGEST_INNER_LOOKUP: Duration = Duration::from_secs(120);
 
 pin_project_lite::pin_project! {
     /// One task in a lane. `E` is `W::Error`: as a projection in a field it would keep callers'
@@ -148,7 +152,17 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         if found.is_pending() {
             lane.run.seats.make_way(lane.place.lane);
         }
-        match ready!(found) {
+        // The leader may be waiting, by way of its own tasks and gates, for a task around this one.
+        let may_close_cycle = lane.run.policy.timed && !lane.run.terms.ancestors.is_empty();
+        let gives_up = self
+            .ledger
+            .opened
+            .saturating_add(nanos(lane.run.terms.patience.max(LONGEST_INNER_LOOKUP)));
+        let found = match found {
+            Poll::Pending if may_close_cycle && lane.has_reached(gives_up) => None,
+            found => ready!(found),
+        };
+        match found {
             Some(Ok(value)) => {
                 lane.now();
                 self.ledger.record.add_notes(Some(

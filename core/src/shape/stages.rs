@@ -1,6 +1,6 @@
 //! The links of a pipeline's chain.
 
-use alloc::vec::Vec;
+use alloc::{format, vec::Vec};
 use core::marker::PhantomData;
 use core::mem;
 use core::ops::ControlFlow;
@@ -116,7 +116,14 @@ impl<Item> Trail<Item> {
 /// Runs one of the user's closures. A panic there fails its item alone.
 #[inline]
 fn isolated<R, X, E>(code: impl FnOnce() -> R) -> Flow<R, X, E> {
-    catching(code).map_or_else(Flow::Failed, Flow::Value)
+    match catching(code) {
+        Ok(value) => Flow::Value(value),
+        // The outcome bears the last task's name, which did not panic.
+        Err(panic) => {
+            let reason = format!("between stages: {}", panic.reason().unwrap_or_default());
+            Flow::Failed(panic.with_reason(reason))
+        }
+    }
 }
 
 /// No stage yet: the item is the value.

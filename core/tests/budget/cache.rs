@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use fanlane::testing::VirtualClock;
 use fanlane::{
     Budget, Cache, CacheKey, Clock, FailureKind, Runner, Scope, Settled, Task, Usage, Work, once,
     task,
 };
+use futures_lite::StreamExt;
 use futures_lite::future::{block_on, poll_once};
 
 use crate::{Service, kind, secs, successes};
@@ -210,4 +212,22 @@ fn every_part_of_a_key_tells_it_apart_and_none_is_printed() {
     ];
     assert_eq!(keys.iter().collect::<std::collections::BTreeSet<_>>().len(), keys.len());
     assert!(!format!("{keys:?}{:?}", Scope::tenant("secret")).contains("secret"));
+}
+
+#[test]
+fn a_follower_inside_another_task_makes_its_own_call_when_the_leader_never_ends() {
+    let (clock, cache) = (VirtualClock::new(), Cache::in_flight_only());
+    let read = |n: u32| {
+        let job = task(n, move |_| async move {
+            if n == 0 {
+                std::future::pending::<()>().await;
+            }
+            Ok::<_, ()>(n)
+        });
+        clock.runner().run(job.cached(&cache, key(1)))
+    };
+    let mut finished = fanlane::map([0, 1], 2, read).into_stream();
+    let (_, follower) = clock.block_on(finished.next()).unwrap();
+    assert_eq!((follower.result(), follower.is_cache_hit()), (Ok(&1), false));
+    assert_eq!(clock.now(), secs(120));
 }

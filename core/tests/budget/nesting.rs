@@ -123,3 +123,25 @@ fn tasks_that_need_several_gates_do_not_keep_making_way_for_each_other() {
         assert_eq!(successes(&service.clock.block_on(runner.parallel(tasks))), 12, "seed {seed}");
     }
 }
+
+#[test]
+fn tasks_that_each_hold_what_the_others_run_needs_end_with_a_reason() {
+    let service = &Service::default();
+    let runner = &service.clock.runner().retries(0);
+    let tokens = &[(); 2].map(|()| Budget::tokens(10));
+    let outer = |own: usize| {
+        task("outer", move |_| async move {
+            service.call(crate::secs(1)).await;
+            Ok::<_, ()>(runner.run(service.estimated(10, 0).using(&tokens[1 - own])).await)
+        })
+        .estimate(Usage::tokens(10))
+        .usage(|_| Usage::ZERO)
+        .using(&tokens[own])
+    };
+    let inner = service.clock.block_on(runner.parallel([0, 1].map(outer)).fail_fast()).unwrap();
+    assert_eq!(
+        reason(&inner[0]),
+        "`token budget` is reserved by tasks of which none has ended in 1200s"
+    );
+    assert!(inner[1].is_ok());
+}

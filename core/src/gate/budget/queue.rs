@@ -1,15 +1,15 @@
 //! A budget as a gate, with the queue of tasks that wait for refunds.
 
-use alloc::{boxed::Box, collections::BTreeMap};
+use alloc::{boxed::Box, collections::BTreeMap, format};
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::{Account, Claim, Measure};
-use crate::Name;
 use crate::gate::{Entry, Gate, GateHandle, Outcome, Pass, Refusal, Request, Waiter};
 use crate::sync::{Arc, Mutex};
+use crate::{FailureKind, Name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
@@ -21,6 +21,11 @@ enum Rank {
 
 type Ticket = (Rank, u64);
 
+/// A task inside another gives up once no attempt has ended for this long, or for the
+/// patience if that is more. It is twice the longest model call. The reservations that it waits for may
+/// belong to tasks that wait for it in turn, through another budget.
+const STANDSTILL: Duration = Duration::from_secs(20 * 60);
+
 pub(super) struct Books {
     pub(super) account: Account,
     queue: BTreeMap<Ticket, (Claim, Option<Waker>)>,
@@ -28,6 +33,7 @@ pub(super) struct Books {
     granted: BTreeMap<Ticket, (Claim, Pass)>,
     refused: BTreeMap<Ticket, Refusal>,
     tickets_issued: u64,
+    attempts_ended: u64,
 }
 
 #[derive(Clone)]
@@ -41,7 +47,8 @@ pub(super) struct BudgetGate {
 impl BudgetGate {
     pub(super) fn new(name: &'static str, measure: Measure, limit: u64) -> Self {
         let (account, (queue, granted, refused)) = (Account::new(measure), Default::default());
-        let books = Books { account, queue, granted, refused, tickets_issued: 0 };
+        let books =
+            Books { account, queue, granted, refused, tickets_issued: 0, attempts_ended: 0 };
         Self { name: name.into(), limit, parent: None, books: Arc::new(Mutex::new(books)) }
     }
 
@@ -102,7 +109,7 @@ impl BudgetGate {
         books.tickets_issued += 1;
         let ticket = (rank, books.tickets_issued);
         books.queue.insert(ticket, (claim, None));
-        Ok(Entry::Wait(Box::new(Queued { gate: self.clone(), ticket })))
+        Ok(Entry::Wait(Box::new(Queued { gate: self.clone(), ticket, still_since: None })))
     }
 }
 
@@ -116,7 +123,10 @@ impl Gate for BudgetGate {
     }
 
     fn leave(&self, pass: Pass, outcome: &Outcome<'_>) {
-        self.update(|books| books.account.settle(pass, outcome));
+        self.update(|books| {
+            books.attempts_ended += 1;
+            books.account.settle(pass, outcome)
+        });
     }
 
     fn waits_for(&self, holder: usize) -> bool {
@@ -136,10 +146,31 @@ impl Gate for BudgetGate {
 struct Queued {
     gate: BudgetGate,
     ticket: Ticket,
+    /// The count of ended attempts, and when this waiter first saw it.
+    still_since: Option<(u64, Duration)>,
+}
+
+impl Queued {
+    fn poll_standstill(&mut self, ended: u64, request: &mut Request<'_>) -> Poll<Entry> {
+        let is_inner = !request.ancestors().is_empty();
+        let Some(now) = is_inner.then(|| request.now()).flatten() else { return Poll::Pending };
+        self.still_since.take_if(|&mut (seen, _)| seen != ended);
+        let limit = request.patience().max(STANDSTILL);
+        let gives_up = self.still_since.get_or_insert((ended, now)).1.saturating_add(limit);
+        if now < gives_up {
+            request.wake_at(gives_up);
+            return Poll::Pending;
+        }
+        let reason = format!(
+            "`{}` is reserved by tasks of which none has ended in {limit:?}",
+            self.gate.name
+        );
+        Poll::Ready(Entry::Refuse(Refusal::new(FailureKind::Budget, reason)))
+    }
 }
 
 impl Waiter for Queued {
-    fn poll(&mut self, _request: &mut Request<'_>, cx: &mut Context<'_>) -> Poll<Entry> {
+    fn poll(&mut self, request: &mut Request<'_>, cx: &mut Context<'_>) -> Poll<Entry> {
         // Cloned before the lock, and the old one dropped after it.
         let mut waker = Some(cx.waker().clone());
         let mut books = self.gate.books.lock();
@@ -148,7 +179,9 @@ impl Waiter for Queued {
         }
         let granted = books.granted.remove(&self.ticket).map(|(_, pass)| Entry::Admit(pass));
         let answer = granted.or_else(|| books.refused.remove(&self.ticket).map(Entry::Refuse));
-        answer.map_or(Poll::Pending, Poll::Ready)
+        let ended = books.attempts_ended;
+        drop(books);
+        answer.map_or_else(|| self.poll_standstill(ended, request), Poll::Ready)
     }
 }
 
