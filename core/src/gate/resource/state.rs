@@ -115,6 +115,10 @@ impl State {
         }
         let timer = if caller.is_timed { self.timer(seat, in_use) } else { NEVER };
         self.queue.park(seat, waker, timer);
+        // A permit that another thread returned meanwhile may have called it while it had no waker.
+        if self.queue[seat].status != Status::InLine {
+            self.queue.wake(seat);
+        }
         Err(timer)
     }
 
