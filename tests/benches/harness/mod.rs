@@ -138,6 +138,15 @@ impl<R: Debug> Row<'_, R> {
         self
     }
 
+    pub(crate) fn peer_if<O: PartialEq<R>>(
+        self,
+        takes_part: bool,
+        peer: &'static str,
+        run: impl FnMut() -> O,
+    ) -> Self {
+        if takes_part { self.peer(peer, run) } else { self }
+    }
+
     /// Ends the row. `goal` is how many times as fast as the best peer fanlane should be.
     pub(crate) fn goal(self, goal: f64) {
         let best = self.peers.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));

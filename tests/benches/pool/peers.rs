@@ -134,6 +134,10 @@ pub(crate) async fn unicycle<G: Gather>(jobs: impl Jobs, lanes: usize) -> G::Out
     gathered.finish()
 }
 
+/// Some peers' time for each job grows with the lanes in use, up to 4 to 20 s for one run. They
+/// take part up to this many.
+pub(crate) const MOST_QUADRATIC_LANES: usize = 1_000;
+
 /// Through `for_each`, because its `collect` ignores the limit.
 pub(crate) async fn concurrency<G: Gather>(jobs: impl Jobs, lanes: usize) -> G::Output {
     let gathered = RefCell::new(G::new(jobs.len()));
@@ -165,14 +169,18 @@ pub(crate) async fn join_set<G: Gather + 'static>(
 /// Adds every peer that needs no runtime to a row. `$run` runs a future to its end.
 macro_rules! all {
     ($row:expr, $gather:ty, $run:expr, $jobs:expr, $lanes:expr) => {
-        $row.peer("buffered", || $run(peers::buffered::<$gather>($jobs, $lanes)))
-            .peer("buffer_unordered", || $run(peers::buffer_unordered::<$gather>($jobs, $lanes)))
-            .peer("futures-buffered ordered", || {
-                $run(peers::buffered_ordered::<$gather>($jobs, $lanes))
-            })
-            .peer("futures-buffered", || $run(peers::buffered_unordered::<$gather>($jobs, $lanes)))
-            .peer("unicycle", || $run(peers::unicycle::<$gather>($jobs, $lanes)))
-            .peer("futures-concurrency", || $run(peers::concurrency::<$gather>($jobs, $lanes)))
+        $row.peer_if(
+            $jobs.len().min($lanes) <= peers::MOST_QUADRATIC_LANES,
+            "futures-concurrency",
+            || $run(peers::concurrency::<$gather>($jobs, $lanes)),
+        )
+        .peer("buffered", || $run(peers::buffered::<$gather>($jobs, $lanes)))
+        .peer("buffer_unordered", || $run(peers::buffer_unordered::<$gather>($jobs, $lanes)))
+        .peer("futures-buffered ordered", || {
+            $run(peers::buffered_ordered::<$gather>($jobs, $lanes))
+        })
+        .peer("futures-buffered", || $run(peers::buffered_unordered::<$gather>($jobs, $lanes)))
+        .peer("unicycle", || $run(peers::unicycle::<$gather>($jobs, $lanes)))
     };
 }
 pub(crate) use all;

@@ -95,15 +95,17 @@ fn parallel<W: Wait, const BYTES: usize>(
             tokio::time::timeout(TIMEOUT, call::<W, BYTES>(input)).await.unwrap_or(Err(()))
         };
         let jobs = || inputs.iter().map(|&input| retried(move || attempt(input)));
+        // Beyond this, two of the pools spin whenever tokio's cooperative budget runs out.
+        let is_narrow = count.min(lanes) <= peers::MOST_QUADRATIC_LANES;
         macro_rules! helpers {
             ($row:expr, $gather:ty) => {
                 $row.peer("futures-buffered + helpers", || {
                     tokio.block_on(peers::buffered_unordered::<$gather>(jobs(), lanes))
                 })
-                .peer("unicycle + helpers", || {
+                .peer_if(is_narrow, "unicycle + helpers", || {
                     tokio.block_on(peers::unicycle::<$gather>(jobs(), lanes))
                 })
-                .peer("futures + helpers", || {
+                .peer_if(is_narrow, "futures + helpers", || {
                     tokio.block_on(peers::buffer_unordered::<$gather>(jobs(), lanes))
                 })
             };
