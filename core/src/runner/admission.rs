@@ -47,17 +47,16 @@ fn gate_at<'a>(spec: &'a Spec, policy: &'a Policy, position: usize) -> &'a GateH
 /// The position of the first gate from `from` on that applies to the task.
 #[inline(always)]
 fn next_gate(spec: &Spec, policy: &Policy, route: usize, from: usize) -> Option<usize> {
-    let own = || spec.gate.iter().chain(spec.more_gates());
     let own_count = usize::from(spec.gate.is_some()) + spec.more_gates().len();
     if from < own_count {
         return Some(from);
     }
     let mut shared = policy.gates.iter().zip(own_count..).skip(from - own_count);
-    if let Some((_, position)) = shared.find(|(gate, _)| !own().any(|own| own.is(gate))) {
+    if let Some((_, position)) = shared.find(|(gate, _)| !spec.gates().any(|own| own.is(gate))) {
         return Some(position);
     }
     let pacer = own_count + policy.gates.len() + route.min(policy.pacers.len().checked_sub(1)?);
-    (from <= pacer && !own().chain(&policy.gates).any(GateHandle::paces)).then_some(pacer)
+    (from <= pacer && !spec.gates().chain(&policy.gates).any(GateHandle::paces)).then_some(pacer)
 }
 
 impl Ledger {
@@ -122,7 +121,7 @@ impl Ledger {
             weight: gate.weight(),
             is_retry: self.record.attempts > 0 && !is_hedge,
             has_waited,
-            avoids_throttling: is_hedge || self.spec.fallback_for(FailureKind::Throttled).is_some(),
+            avoids_throttling: is_hedge || self.spec.avoids_throttling(),
         };
         ask(gate, &mut request)
     }
@@ -164,10 +163,8 @@ impl Ledger {
     }
 
     fn needs(&self) -> Needs {
-        let avoids_throttling = self.spec.fallback_for(FailureKind::Throttled).is_some();
-        let gates = self.spec.gate.iter().chain(self.spec.more_gates());
-        let addresses = gates.map(|gate| core::ptr::from_ref(gate.gate()).addr());
-        addresses.chain([self.route, avoids_throttling.into()]).collect()
+        let addresses = self.spec.gates().map(|gate| core::ptr::from_ref(gate.gate()).addr());
+        addresses.chain([self.route, self.spec.avoids_throttling().into()]).collect()
     }
 
     /// A gate's position and answer, or `None` for a follower whose turn to ask has come.

@@ -148,7 +148,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             .unwrap_or_else(|panic| Poll::Ready(Some(Err(panic))));
         // Only who answered counts: the task that made the call has been charged for it.
         let served_by = self.ledger.main.notes.take().and_then(|notes| notes.served_by);
-        lane.run.is_fresh = false;
+        lane.run.time_passed();
         if found.is_pending() {
             lane.run.seats.make_way(lane.place.lane);
         }
@@ -306,7 +306,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             }
             Ok(Poll::Ready(Err(failure))) => failure,
             Ok(Poll::Pending) => {
-                lane.run.is_fresh = false;
+                lane.run.time_passed();
                 if timeout == NEVER || !self.ledger.has_timed_out(is_hedge, timeout, lane) {
                     return Poll::Pending;
                 }

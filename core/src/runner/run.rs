@@ -199,7 +199,7 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
     #[inline]
     fn begin_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         core::task::ready!(self.clock.poll_turn(cx));
-        self.state.is_fresh = false;
+        self.state.time_passed();
         if !self.state.begun {
             self.state.begin(&self.clock, cx.waker());
         }
@@ -246,7 +246,7 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
 
     #[inline]
     fn time_passed(&mut self) {
-        self.state.is_fresh = false;
+        self.state.time_passed();
     }
 }
 

@@ -74,7 +74,7 @@ pub(crate) struct RunState {
     pub(super) dead_services: Vec<Name>,
     /// The last time read, and whether no foreign code has run since.
     pub(super) latest: Nanos,
-    pub(super) is_fresh: bool,
+    is_fresh: bool,
     pub(super) begun: bool,
     /// Whether the input has ended, or has been pending in this turn.
     pub(super) input: Option<Dry>,
@@ -165,6 +165,7 @@ impl RunState {
     }
 
     /// Says that the caller's code has run, so that the time must be read again.
+    #[inline]
     pub(crate) fn time_passed(&mut self) {
         self.is_fresh = false;
     }

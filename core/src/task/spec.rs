@@ -88,6 +88,12 @@ impl Spec {
         self.gate.iter().chain(self.more_gates())
     }
 
+    /// Whether it would rather turn to a fallback than be held back by throttling.
+    #[inline]
+    pub(crate) fn avoids_throttling(&self) -> bool {
+        self.fallback_for(FailureKind::Throttled).is_some()
+    }
+
     #[inline]
     pub(crate) fn estimate(&self) -> Option<&Usage> {
         self.rare.as_ref()?.estimate.as_ref()
