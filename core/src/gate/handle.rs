@@ -4,12 +4,13 @@ use alloc::boxed::Box;
 use core::fmt;
 
 use super::Gate;
+use super::resource::Door;
 use crate::sync::Arc;
 
 /// A shared gate, with the weight that a task puts on it. `using` takes anything that lends one.
 #[derive(Clone)]
 pub struct GateHandle {
-    gate: Arc<dyn Gate>,
+    gate: Kind,
     weight: u32,
     paces: bool,
     has_parent: bool,
@@ -17,17 +18,29 @@ pub struct GateHandle {
     pub(crate) renews: bool,
 }
 
+/// A run can pass a resource by a shorter way, so that type is not erased.
+#[derive(Clone)]
+enum Kind {
+    Resource(Arc<Door>),
+    Other(Arc<dyn Gate>),
+}
+
 impl GateHandle {
     /// Shares `gate`, at weight 1.
     pub fn new(gate: impl Gate) -> Self {
         let (paces, has_parent) = (gate.paces(), gate.parent().is_some());
         Self {
-            gate: Arc::from(Box::new(gate) as Box<dyn Gate>),
+            gate: Kind::Other(Arc::from(Box::new(gate) as Box<dyn Gate>)),
             weight: 1,
             paces,
             has_parent,
             renews: false,
         }
+    }
+
+    pub(super) fn of_resource(door: Door) -> Self {
+        let gate = Kind::Resource(Arc::new(door));
+        Self { gate, weight: 1, paces: true, has_parent: false, renews: true }
     }
 
     /// The same gate, for tasks that each count as `weight`.
@@ -39,7 +52,15 @@ impl GateHandle {
     /// The gate itself, for a gate that wraps others.
     #[inline]
     pub fn gate(&self) -> &dyn Gate {
-        &*self.gate
+        match &self.gate {
+            Kind::Resource(door) => &**door,
+            Kind::Other(gate) => &**gate,
+        }
+    }
+
+    #[inline]
+    pub(super) fn door(&self) -> Option<&Door> {
+        if let Kind::Resource(door) = &self.gate { Some(door) } else { None }
     }
 
     #[inline]
@@ -55,11 +76,14 @@ impl GateHandle {
     /// This gate, then those that it lies within.
     #[inline]
     pub(crate) fn lineage(&self) -> impl Iterator<Item = &Self> {
-        core::iter::successors(Some(self), |this| this.has_parent.then(|| this.gate.parent())?)
+        core::iter::successors(Some(self), |this| this.has_parent.then(|| this.gate().parent())?)
     }
 
     pub(crate) fn is_only_handle(&self) -> bool {
-        Arc::strong_count(&self.gate) == 1
+        match &self.gate {
+            Kind::Resource(door) => Arc::strong_count(door) == 1,
+            Kind::Other(gate) => Arc::strong_count(gate) == 1,
+        }
     }
 
     #[inline]
@@ -83,7 +107,7 @@ impl AsMut<Self> for GateHandle {
 impl fmt::Debug for GateHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("GateHandle")
-            .field("name", &self.gate.name())
+            .field("name", &self.gate().name())
             .field("weight", &self.weight)
             .finish()
     }

@@ -21,4 +21,4 @@ pub use request::Request;
 pub use resource::Resource;
 
 pub(crate) use request::{Host, Terms};
-pub(crate) use resource::runner_pacer;
+pub(crate) use resource::{Lease, runner_pacer};

@@ -50,9 +50,13 @@ pub trait Schedule {
         Poll::Ready(())
     }
 
-    /// Called after a turn that leaves work to wait for.
+    /// Called after each turn, which may leave work to wait for.
     #[inline]
-    fn end_turn(&mut self, _cx: &mut Context<'_>) {}
+    fn end_turn(&mut self, _will_wait: bool, _cx: &mut Context<'_>) {}
+
+    /// Called when the jobs that were left have been dropped.
+    #[inline]
+    fn close(&mut self) {}
 
     /// A lane to poll although its waker has not fired.
     #[inline]
@@ -133,16 +137,17 @@ impl<S, J> Engine<S, J> {
             .field("running", &self.lanes.busy())
             .finish_non_exhaustive()
     }
+}
 
+impl<S: Schedule<Job = J>, J> Engine<S, J> {
     /// Drops every running job and starts no more.
     #[inline]
     pub(crate) fn close(&mut self) {
         self.input_done = true;
         self.lanes = Lanes::new();
+        self.schedule.close();
     }
-}
 
-impl<S: Schedule<Job = J>, J> Engine<S, J> {
     /// Does what can be done now, within the budget.
     #[inline]
     pub(crate) fn turn<K: Sink<S::Output>>(&mut self, sink: &mut K, cx: &mut Context<'_>) -> Turn {
@@ -155,9 +160,7 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
             self.budget = BUDGET;
             cx.waker().wake_by_ref();
         }
-        if matches!(turn, Turn::Waiting | Turn::Yield) {
-            self.schedule.end_turn(cx);
-        }
+        self.schedule.end_turn(matches!(turn, Turn::Waiting | Turn::Yield), cx);
         turn
     }
 

@@ -7,7 +7,7 @@ use core::time::Duration;
 use smallvec::SmallVec;
 
 use super::convoys::Needs;
-use super::ledger::Ledger;
+use super::ledger::{End, Ledger};
 use super::{Lane, Policy, Step};
 use crate::clock::Nanos;
 use crate::gate::{Ending, Entry, GateHandle, Outcome, Pass, Refusal, Request, Waiter};
@@ -21,6 +21,13 @@ pub(super) struct Admission {
     passes: SmallVec<[(usize, Pass); 2]>,
     waiting: Option<Box<Waiting>>,
     has_waited: bool,
+}
+
+impl Admission {
+    /// Takes over the pass of a run's only gate.
+    pub(super) fn adopt(&mut self, pass: Option<Pass>) {
+        self.passes.extend(pass.map(|pass| (0, pass)));
+    }
 }
 
 struct Waiting {
@@ -138,7 +145,7 @@ impl Ledger {
         let is_queue = matches!(entry, Entry::Wait(_));
         let was_sent_on = is_queue && self.main.admission.has_waited;
         if !matches!(entry, Entry::Ask(_)) {
-            self.leave_gates(is_hedge, Ending::NotStarted, since, 0.0, &lane.run.policy);
+            self.leave_gates(is_hedge, End::new(Ending::NotStarted, since), &lane.run.policy);
         }
         let waiter = match entry {
             Entry::Wait(_) if is_hedge => {
@@ -199,7 +206,7 @@ impl Ledger {
             // again, ahead of their queues.
             let (now, policy) = (lane.recent(), &lane.run.policy);
             let renews = |gate: &GateHandle| gate.renews;
-            if self.return_passes(is_hedge, Ending::NotStarted, now, 0.0, policy, renews) {
+            if self.return_passes(is_hedge, End::new(Ending::NotStarted, now), policy, renews) {
                 self.parts(is_hedge).1.admission.has_waited = true;
             }
             Some((position, entry))
@@ -230,16 +237,9 @@ impl Ledger {
 
     /// Gives every pass back.
     #[inline(always)]
-    pub(super) fn leave_gates(
-        &mut self,
-        is_hedge: bool,
-        ending: Ending,
-        now: Nanos,
-        jitter: f32,
-        policy: &Policy,
-    ) {
+    pub(super) fn leave_gates(&mut self, is_hedge: bool, end: End, policy: &Policy) {
         self.parts(is_hedge).1.admission.has_waited = false;
-        self.return_passes(is_hedge, ending, now, jitter, policy, |_| true);
+        self.return_passes(is_hedge, end, policy, |_| true);
     }
 
     /// Gives back the passes of the chosen gates, and says whether there were any.
@@ -247,9 +247,7 @@ impl Ledger {
     fn return_passes(
         &mut self,
         is_hedge: bool,
-        ending: Ending,
-        now: Nanos,
-        jitter: f32,
+        End { ending, now, jitter }: End,
         policy: &Policy,
         is_chosen: impl Fn(&GateHandle) -> bool,
     ) -> bool {
@@ -257,7 +255,7 @@ impl Ledger {
         let (spec, slot) = self.parts(is_hedge);
         let (passes, mut kept) = (&mut slot.admission.passes, 0);
         let held = passes.len();
-        let notes = slot.notes.as_deref();
+        let notes = slot.flight.notes.as_deref();
         let reported = notes.and_then(|notes| notes.usage.as_ref());
         let usage = match (ending, reported) {
             (Ending::NotStarted, _) | (Ending::Throttled(_), None) => Some(&Usage::ZERO),
@@ -280,7 +278,7 @@ impl Ledger {
                 patience: &policy.patience,
                 holder,
                 weight: gate.weight(),
-                started: if ending == Ending::NotStarted { now } else { slot.started },
+                started: if ending == Ending::NotStarted { now } else { slot.flight.started },
                 ended: now,
                 jitter,
             };

@@ -5,86 +5,47 @@ use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
-use super::ledger::Ledger;
+use super::flight::{Role, catching, timeout_of};
+use super::ledger::{End, Ledger, Phase};
 use super::retry::{Decision, Tally};
 use super::{Lane, Settled, Step};
 use crate::cancel::Force;
-use crate::clock::{NEVER, Nanos, nanos};
+use crate::clock::{NEVER, nanos};
 use crate::gate::Ending;
 use crate::work::{Attempted, Feedback, Notes, Signal, Work};
-use crate::{Failure, FailureKind, Task, Verdict};
+use crate::{Failure, FailureKind, Verdict};
 
 /// How long a task inside another waits for a shared result, unless its patience is longer. Then
 /// it makes its own call.
 const LONGEST_INNER_LOOKUP: Duration = Duration::from_secs(120);
 
-pin_project_lite::pin_project! {
-    /// One task in a lane. `E` is `W::Error`: as a projection in a field it would keep callers'
-    /// futures from being `Send`.
-    #[project = Parts]
-    pub struct Attempts<W, E> {
-        // Before `ledger`, so that a call is dropped before its permits go back.
-        #[pin]
-        work: W,
-        ledger: Ledger,
-        phase: Phase,
-        tally: Tally,
-        last: Option<Failure<E>>,
-    }
+/// A task with its ledger, for one poll.
+pub(super) struct Attempts<'a, W, E> {
+    pub(super) work: Pin<&'a mut W>,
+    pub(super) ledger: &'a mut Ledger,
+    pub(super) last: &'a mut Option<Failure<E>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Phase {
-    New,
-    /// Looking for a cached or shared result.
-    Lookup,
-    Gates,
-    Running,
-    Backoff {
-        until: Nanos,
-    },
-}
-
-impl<W: Work<Error = E>, E> Attempts<W, E> {
+impl<W: Work<Error = E>, E> Attempts<'_, W, E> {
+    /// `ended` is the running attempt's result, if the caller has it already.
     #[inline(always)]
-    pub(crate) fn new(Task { spec, work }: Task<W>) -> Self {
-        Self {
-            work,
-            ledger: Ledger::new(spec),
-            phase: Phase::New,
-            tally: Tally::default(),
-            last: None,
-        }
-    }
-
-    pub(crate) fn work(&self) -> &W {
-        &self.work
-    }
-
-    /// Drives the task. It must not be polled again after `Ready`.
-    #[inline(always)]
-    pub(crate) fn poll(
-        self: Pin<&mut Self>,
+    pub(super) fn poll(
+        &mut self,
+        ended: Option<Attempted<W::Output, E>>,
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Settled<W::Output, E>> {
-        let mut task = self.project();
-        if *task.phase == Phase::New {
-            task.ledger.open(cx.waker().data().addr(), lane);
-            task.start_route();
-        }
-        let result = ready!(task.poll_result(lane, cx));
+        let result = ready!(match ended {
+            Some(result) => {
+                let result = self.end_attempt(false, result, lane);
+                self.conclude(result, lane, cx)
+            }
+            None => self.poll_result(lane, cx),
+        });
         if result.is_ok() {
-            task.signal(&mut Signal::Accepted { now: Duration::from_nanos(lane.run.latest) });
+            self.signal(&mut Signal::Accepted { now: Duration::from_nanos(lane.run.latest) });
         }
-        Poll::Ready(task.ledger.settle(result, lane))
-    }
-}
-
-impl<W: Work<Error = E>, E> Parts<'_, W, E> {
-    #[inline]
-    fn start_route(&mut self) {
-        *self.phase = if self.ledger.spec.shared { Phase::Lookup } else { Phase::Gates };
+        Poll::Ready(self.ledger.settle(result, lane))
     }
 
     #[inline]
@@ -94,17 +55,16 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<W::Output, E>> {
         loop {
-            if *self.phase != Phase::Running && lane.run.terms.deadline != NEVER {
-                lane.recent();
-                lane.run.check_deadline();
+            if self.ledger.phase != Phase::Running {
+                lane.check_deadline();
             }
             if lane.halt().is_some() {
                 if let Some(failure) = self.obey_halt(lane) {
                     return Poll::Ready(Err(failure));
                 }
             }
-            let result = match *self.phase {
-                Phase::New | Phase::Lookup => match ready!(self.poll_lookup(lane, cx)) {
+            let result = match self.ledger.phase {
+                Phase::Lookup => match ready!(self.poll_lookup(lane, cx)) {
                     Some(result) => return Poll::Ready(result),
                     None => continue,
                 },
@@ -115,10 +75,20 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
                 },
                 Phase::Running => ready!(self.poll_running(lane, cx)),
             };
-            return match result {
-                Ok(value) => Poll::Ready(Ok(value)),
-                Err(failure) => self.after_failure(failure, lane, cx).map(Err),
-            };
+            return self.conclude(result, lane, cx);
+        }
+    }
+
+    #[inline(always)]
+    fn conclude(
+        &mut self,
+        result: Attempted<W::Output, E>,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Attempted<W::Output, E>> {
+        match result {
+            Ok(value) => Poll::Ready(Ok(value)),
+            Err(failure) => self.after_failure(failure, lane, cx).map(Err),
         }
     }
 
@@ -127,7 +97,8 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
     fn obey_halt(&mut self, lane: &mut Lane<'_>) -> Option<Failure<E>> {
         let halt = lane.halt()?;
         // A nested run is told of the halt, and settles its own tasks.
-        if *self.phase == Phase::Running && (halt.force == Force::Drain || self.ledger.spec.nested)
+        if self.ledger.phase == Phase::Running
+            && (halt.force == Force::Drain || self.ledger.spec.nested)
         {
             return None;
         }
@@ -142,12 +113,12 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Attempted<W::Output, E>>> {
-        self.ledger.main.started = lane.recent();
-        let mut call = self.ledger.call(false, lane);
+        self.ledger.main.flight.started = lane.recent();
+        let mut call = self.ledger.main.flight.call(&self.ledger.spec, Role::Alone, lane);
         let found = catching(|| self.work.as_mut().poll_shared(&mut call, cx))
             .unwrap_or_else(|panic| Poll::Ready(Some(Err(panic))));
         // Only who answered counts: the task that made the call has been charged for it.
-        let served_by = self.ledger.main.notes.take().and_then(|notes| notes.served_by);
+        let served_by = self.ledger.main.flight.notes.take().and_then(|notes| notes.served_by);
         lane.run.time_passed();
         if found.is_pending() {
             lane.run.seats.make_way(lane.place.lane);
@@ -177,7 +148,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             // A value that this task's validator rejects is no hit.
             _ => {
                 self.ledger.emit(&lane.run.policy, || Step::CacheMiss);
-                *self.phase = Phase::Gates;
+                self.ledger.phase = Phase::Gates;
                 Poll::Ready(None)
             }
         }
@@ -189,7 +160,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Failure<E>>> {
-        *self.phase = Phase::Gates;
+        self.ledger.phase = Phase::Gates;
         if !lane.run.policy.timed || self.ledger.spec.rare.is_some() {
             self.check_route(lane)?;
         }
@@ -202,10 +173,10 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         lane.leave_convoy();
         admitted.map_err(|refusal| refusal.into_failure())?;
         self.ledger.begin_attempt(false, lane);
-        *self.phase = Phase::Running;
+        self.ledger.phase = Phase::Running;
         if let Some(delay) = self.ledger.spec.hedge().map(|hedge| hedge.on_start()) {
             self.ledger.hedging.get_or_insert_default().starts_at =
-                self.ledger.main.started.saturating_add(delay);
+                self.ledger.main.flight.started.saturating_add(delay);
         }
         Poll::Ready(Ok(()))
     }
@@ -214,7 +185,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
     #[inline]
     fn check_route(&mut self, lane: &mut Lane<'_>) -> Result<(), Failure<E>> {
         let (spec, policy) = (&self.ledger.spec, &lane.run.policy);
-        if !policy.timed && (self.ledger.timeout(policy) != NEVER || spec.hedge().is_some()) {
+        if !policy.timed && (timeout_of(spec, policy) != NEVER || spec.hedge().is_some()) {
             return Err(Failure::new(FailureKind::NoClock)
                 .with_reason("an untimed runner cannot time out or hedge a task"));
         }
@@ -265,7 +236,9 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
                 }
                 Poll::Ready(result) => {
                     if let (Ok(_), Some(hedge)) = (&result, self.ledger.spec.hedge()) {
-                        hedge.on_success(lane.run.latest.saturating_sub(self.ledger.main.started));
+                        hedge.on_success(
+                            lane.run.latest.saturating_sub(self.ledger.main.flight.started),
+                        );
                     }
                     self.abort_all(lane);
                     return Poll::Ready(result);
@@ -283,39 +256,32 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<W::Output, E>> {
-        let timeout = self.ledger.timeout(&lane.run.policy);
+        let role = match self.ledger.hedging {
+            None => Role::Alone,
+            Some(_) if is_hedge => Role::Hedge,
+            Some(_) => Role::Hedged,
+        };
+        let (spec, slot) = self.ledger.parts(is_hedge);
         let polled = {
-            let _entered = self.ledger.parts(is_hedge).1.span.enter();
-            let mut call = self.ledger.call(is_hedge, lane);
-            catching(|| self.work.as_mut().poll(&mut call, cx))
+            let _entered = slot.span.enter();
+            slot.flight.poll(self.work.as_mut(), spec, role, lane, cx)
         };
         if self.ledger.spec.nested {
             self.ledger.follow_inner_effects(&mut lane.run.meter);
         }
-        let failure = match polled {
-            Ok(Poll::Ready(Ok(value))) => {
-                self.ledger.end_attempt(
-                    is_hedge,
-                    Ending::Answered,
-                    lane.now(),
-                    0.0,
-                    &lane.run.policy,
-                    &mut lane.run.meter,
-                );
-                return Poll::Ready(Ok(value));
-            }
-            Ok(Poll::Ready(Err(failure))) => failure,
-            Ok(Poll::Pending) => {
-                lane.run.time_passed();
-                if timeout == NEVER || !self.ledger.has_timed_out(is_hedge, timeout, lane) {
-                    return Poll::Pending;
-                }
-                Failure::new(FailureKind::Timeout)
-                    .with_reason(alloc::format!("no result in {:?}", Duration::from_nanos(timeout)))
-            }
-            Err(panic) => panic,
-        };
-        Poll::Ready(Err(self.fail_attempt(is_hedge, failure, lane)))
+        polled.map(|result| self.end_attempt(is_hedge, result, lane))
+    }
+
+    #[inline(always)]
+    fn end_attempt(
+        &mut self,
+        is_hedge: bool,
+        result: Attempted<W::Output, E>,
+        lane: &mut Lane<'_>,
+    ) -> Attempted<W::Output, E> {
+        let value = result.map_err(|failure| self.fail_attempt(is_hedge, failure, lane))?;
+        self.ledger.end_running(is_hedge, End::new(Ending::Answered, lane.now()), lane);
+        Ok(value)
     }
 
     /// Books a failed attempt, and tells the work why it failed.
@@ -330,7 +296,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             (FailureKind::Timeout | FailureKind::Panic, _) => Ending::CutShort,
             (_, Verdict::Throttled(wait)) => Ending::Throttled(wait),
             (FailureKind::Invalid, _) => {
-                self.ledger.parts(is_hedge).1.notes.get_or_insert_default().rejected = true;
+                self.ledger.parts(is_hedge).1.flight.notes.get_or_insert_default().rejected = true;
                 Ending::Answered
             }
             _ => Ending::Failed,
@@ -340,14 +306,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             self.signal(&mut Signal::Abort { is_hedge });
         }
         let (now, jitter) = (lane.now(), lane.random() as f32);
-        self.ledger.end_attempt(
-            is_hedge,
-            ending,
-            now,
-            jitter,
-            &lane.run.policy,
-            &mut lane.run.meter,
-        );
+        self.ledger.end_running(is_hedge, End { ending, now, jitter }, lane);
         if let Ending::Throttled(wait) = ending {
             self.ledger.emit(&lane.run.policy, || Step::Throttled { wait });
             self.ledger.spec.hedge().inspect(|hedge| hedge.on_throttled(now));
@@ -372,19 +331,19 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         cx: &mut Context<'_>,
     ) -> Poll<Failure<E>> {
         let cause = failure.kind();
-        let (failure, wait) = match self.tally.decide(failure, &self.ledger.spec, lane) {
+        let (failure, wait) = match self.ledger.tally.decide(failure, &self.ledger.spec, lane) {
             Decision::Settle(failure) => return Poll::Ready(failure),
             Decision::Retry(failure, wait) => {
-                *self.phase = Phase::Backoff { until: lane.run.latest.saturating_add(wait) };
+                self.ledger.phase = Phase::Backoff { until: lane.run.latest.saturating_add(wait) };
                 (failure, wait)
             }
             Decision::FallBack(failure, position) => {
                 self.ledger.spec.fall_back(position);
                 self.ledger.route += position + 1;
                 self.ledger.hedging = None;
-                *self.tally = Tally::default();
+                self.ledger.tally = Tally::default();
                 self.signal(&mut Signal::FallBack(self.ledger.route));
-                self.start_route();
+                self.ledger.start_route();
                 (failure, 0)
             }
         };
@@ -406,23 +365,11 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         for is_hedge in [false, true] {
             if self.ledger.is_running(is_hedge) {
                 self.signal(&mut Signal::Abort { is_hedge });
-                self.ledger.end_attempt(
-                    is_hedge,
-                    Ending::CutShort,
-                    lane.now(),
-                    0.0,
-                    &lane.run.policy,
-                    &mut lane.run.meter,
-                );
+                self.ledger.end_running(is_hedge, End::new(Ending::CutShort, lane.now()), lane);
             } else if !is_hedge || self.ledger.hedging.is_some() {
                 self.ledger.stop_waiting(is_hedge, lane);
-                self.ledger.leave_gates(
-                    is_hedge,
-                    Ending::NotStarted,
-                    lane.recent(),
-                    0.0,
-                    &lane.run.policy,
-                );
+                let end = End::new(Ending::NotStarted, lane.recent());
+                self.ledger.leave_gates(is_hedge, end, &lane.run.policy);
             }
         }
         self.ledger.hedging = None;
@@ -455,25 +402,4 @@ impl Ledger {
             self.spec.hedge().inspect(|hedge| hedge.refund());
         }
     }
-}
-
-impl<W, E> core::fmt::Debug for Attempts<W, E> {
-    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        f.debug_struct("Attempts").field("task", &self.ledger.spec.name).finish_non_exhaustive()
-    }
-}
-
-/// Runs a task's code. With `std`, its panic becomes a failure.
-#[inline(always)]
-pub(crate) fn catching<R, E>(code: impl FnOnce() -> R) -> Result<R, Failure<E>> {
-    #[cfg(feature = "std")]
-    return std::panic::catch_unwind(core::panic::AssertUnwindSafe(code)).map_err(|payload| {
-        let message = payload
-            .downcast_ref::<&str>()
-            .copied()
-            .or(payload.downcast_ref::<String>().map(String::as_str));
-        Failure::new(FailureKind::Panic).with_reason(message.unwrap_or("a value that is not text"))
-    });
-    #[cfg(not(feature = "std"))]
-    Ok(code())
 }

@@ -5,41 +5,52 @@ use core::mem;
 use core::time::Duration;
 
 use super::admission::Admission;
+use super::flight::Flight;
+use super::retry::Tally;
 use super::settled::Record;
 use super::state::Meter;
 use super::trace::Span;
 use super::{Event, Lane, Policy, Settled, Step};
-use crate::clock::{NEVER, Nanos};
-use crate::gate::Ending;
+use crate::clock::Nanos;
+use crate::gate::{Ending, Pass};
 use crate::sync::Arc;
 use crate::task::Spec;
-use crate::work::{Attempted, Call, Notes};
+use crate::work::Attempted;
 use crate::{FailureKind, Usage};
 
 /// One attempt, from the first gate to its end.
 #[derive(Default)]
 pub(super) struct Slot {
     pub(super) admission: Admission,
-    pub(super) notes: Option<Box<Notes>>,
-    /// The attempt's number while it runs, and otherwise 0.
-    pub(super) number: u32,
-    pub(super) started: Nanos,
-    pub(super) expiry: Expiry,
+    pub(super) flight: Flight,
     pub(super) span: Span,
 }
 
-/// When an attempt times out.
-///
-/// `started` is the last time read before the attempt, so a slow input iterator may lie between
-/// the two. The timeout therefore counts from the first time read after the attempt began.
-#[derive(Clone, Copy, Default)]
-pub(super) enum Expiry {
-    /// The attempt has not had to wait yet.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// Looking for a cached or shared result.
+    Lookup,
     #[default]
-    Unset,
-    /// That reading is the lane's stamp, which is looked up only if this time comes.
-    NotBefore(Nanos),
-    At(Nanos),
+    Gates,
+    Running,
+    Backoff {
+        until: Nanos,
+    },
+}
+
+/// How and when an attempt ended.
+#[derive(Clone, Copy)]
+pub(super) struct End {
+    pub(super) ending: Ending,
+    pub(super) now: Nanos,
+    pub(super) jitter: f32,
+}
+
+impl End {
+    #[inline]
+    pub(super) fn new(ending: Ending, now: Nanos) -> Self {
+        Self { ending, now, jitter: 0.0 }
+    }
 }
 
 /// The state of a task that has a hedging policy.
@@ -50,8 +61,11 @@ pub(super) struct Hedging {
     pub(super) is_entering: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Ledger {
     pub(super) spec: Spec,
+    pub(super) phase: Phase,
+    pub(super) tally: Tally,
     /// Its name is in `spec` until the end.
     pub(super) record: Record,
     pub(super) main: Slot,
@@ -70,31 +84,38 @@ pub(super) struct Ledger {
 }
 
 impl Ledger {
-    #[inline(always)]
-    pub(super) fn new(spec: Spec) -> Self {
-        Self {
-            spec,
-            record: Record::default(),
-            main: Slot::default(),
-            hedging: None,
-            owed_to: None,
-            holder: 0,
-            route: 0,
-            opened: 0,
-            may_have_happened: false,
-            has_inner_effects: false,
-            span: Span::default(),
+    /// Opens the books of a task. If `flight` is running, it has `pass` from the run's lease.
+    pub(super) fn open(
+        spec: Spec,
+        flight: Flight,
+        pass: Pass,
+        holder: usize,
+        lane: &mut Lane<'_>,
+    ) -> Box<Self> {
+        lane.run.lease.return_spare();
+        let mut this = lane.run.spare_ledgers.pop().unwrap_or_default();
+        (this.spec, this.holder, this.record.index) = (spec, holder, lane.place.index);
+        if flight.number > 0 {
+            (this.phase, this.opened, this.record.attempts) = (Phase::Running, flight.started, 1);
+            this.main.flight = flight;
+            this.main.admission.adopt(lane.run.lease.hand_over(pass));
+            this.owed_to = Some(lane.run.share_policy());
+            return this;
         }
+        this.record.ran = lane.close_lap();
+        this.opened = lane.recent();
+        this.start_route();
+        this.span = lane.run.span.task(&this.spec, lane.place.index);
+        if this.span.is_enabled() || !lane.run.policy.observers.is_empty() {
+            this.owed_to = Some(lane.run.share_policy());
+            this.emit(&lane.run.policy, || Step::Queued);
+        }
+        this
     }
 
-    #[inline(always)]
-    pub(super) fn open(&mut self, holder: usize, lane: &mut Lane<'_>) {
-        (self.holder, self.record.index, self.opened) = (holder, lane.place.index, lane.recent());
-        self.span = lane.run.span.task(&self.spec, lane.place.index);
-        if self.span.is_enabled() || !lane.run.policy.observers.is_empty() {
-            self.owed_to = Some(lane.run.share_policy());
-            self.emit(&lane.run.policy, || Step::Queued);
-        }
+    #[inline]
+    pub(super) fn start_route(&mut self) {
+        self.phase = if self.spec.shared { Phase::Lookup } else { Phase::Gates };
     }
 
     #[inline]
@@ -123,32 +144,9 @@ impl Ledger {
     #[inline]
     pub(super) fn is_running(&self, is_hedge: bool) -> bool {
         if is_hedge {
-            self.hedging.as_ref().is_some_and(|hedging| hedging.slot.number > 0)
+            self.hedging.as_ref().is_some_and(|hedging| hedging.slot.flight.number > 0)
         } else {
-            self.main.number > 0
-        }
-    }
-
-    #[inline]
-    pub(super) fn timeout(&self, policy: &Policy) -> Nanos {
-        if self.spec.nested { NEVER } else { self.spec.timeout.unwrap_or(policy.timeout) }
-    }
-
-    #[inline(always)]
-    pub(super) fn call<'a>(&'a mut self, is_hedge: bool, lane: &'a Lane<'_>) -> Call<'a> {
-        let timeout = self.timeout(&lane.run.policy);
-        let (spec, slot) = self.parts(is_hedge);
-        Call {
-            spec,
-            notes: &mut slot.notes,
-            number: slot.number,
-            index: lane.place.index,
-            is_hedge,
-            timeout,
-            now: lane.run.policy.timed.then_some(slot.started),
-            deadline: lane.run.terms.deadline,
-            halt: lane.halt(),
-            policy: &lane.run.policy,
+            self.main.flight.number > 0
         }
     }
 
@@ -162,35 +160,8 @@ impl Ledger {
         let span = self.span.attempt(attempt, is_hedge);
         let (_, slot) = self.parts(is_hedge);
         slot.span = span;
-        (slot.number, slot.started, slot.expiry) = (attempt, lane.recent(), Expiry::Unset);
+        slot.flight.begin(attempt, lane.recent());
         self.emit(&lane.run.policy, || Step::Started { attempt, is_hedge });
-    }
-
-    /// Whether a waiting attempt's time is up. If not, it is polled again by then.
-    #[inline(always)]
-    pub(super) fn has_timed_out(
-        &mut self,
-        is_hedge: bool,
-        timeout: Nanos,
-        lane: &mut Lane<'_>,
-    ) -> bool {
-        // A lane has one stamp, which two attempts cannot share.
-        let is_alone = self.hedging.is_none();
-        let (_, slot) = self.parts(is_hedge);
-        loop {
-            slot.expiry = match slot.expiry {
-                Expiry::Unset if is_alone && lane.run.timers.await_stamp(lane.place.lane) => {
-                    Expiry::NotBefore(slot.started.saturating_add(timeout))
-                }
-                Expiry::Unset => Expiry::At(lane.now().saturating_add(timeout)),
-                Expiry::NotBefore(at) | Expiry::At(at) if !lane.has_reached(at) => return false,
-                Expiry::NotBefore(_) => {
-                    lane.now();
-                    Expiry::At(lane.run.timers.stamp_of(lane.place.lane).saturating_add(timeout))
-                }
-                Expiry::At(_) => return true,
-            };
-        }
     }
 
     /// Books what a failed attempt means for a side effect: only an error rules it out.
@@ -205,37 +176,33 @@ impl Ledger {
     /// Passes on what a nested run has just said of its side effects. It may be dropped next.
     #[cold]
     pub(super) fn follow_inner_effects(&mut self, meter: &mut Meter) {
-        let now = self.main.notes.as_ref().is_some_and(|notes| notes.has_inner_effects);
+        let now = self.main.flight.notes.as_ref().is_some_and(|notes| notes.has_inner_effects);
         let before = mem::replace(&mut self.has_inner_effects, now);
         meter.effects = meter.effects + u64::from(now) - u64::from(before);
     }
 
+    #[inline(always)]
+    pub(super) fn end_running(&mut self, is_hedge: bool, end: End, lane: &mut Lane<'_>) {
+        self.end_attempt(is_hedge, end, &lane.run.policy, &mut lane.run.meter);
+    }
+
     /// Tells the gates and the observers how an attempt ended, and books what it used.
     #[inline(always)]
-    pub(super) fn end_attempt(
-        &mut self,
-        is_hedge: bool,
-        ending: Ending,
-        now: Nanos,
-        jitter: f32,
-        policy: &Policy,
-        meter: &mut Meter,
-    ) {
+    fn end_attempt(&mut self, is_hedge: bool, end: End, policy: &Policy, meter: &mut Meter) {
+        let End { ending, now, .. } = end;
         if ending == Ending::CutShort && !self.spec.nested {
             self.may_have_happened |= self.spec.has_side_effect();
-            self.parts(is_hedge)
-                .1
-                .notes
-                .get_or_insert_default()
-                .usage
-                .get_or_insert_default()
-                .unknown_calls += 1;
+            let notes = self.parts(is_hedge).1.flight.notes.get_or_insert_default();
+            notes.usage.get_or_insert_default().unknown_calls += 1;
         }
-        self.leave_gates(is_hedge, ending, now, jitter, policy);
+        self.leave_gates(is_hedge, end, policy);
         let (_, slot) = self.parts(is_hedge);
         slot.span.end_attempt(ending);
-        let (attempt, notes, time) =
-            (mem::take(&mut slot.number), slot.notes.take(), now.saturating_sub(slot.started));
+        let (attempt, notes, time) = (
+            mem::take(&mut slot.flight.number),
+            slot.flight.notes.take(),
+            now.saturating_sub(slot.flight.started),
+        );
         self.emit(policy, || Step::Ended {
             attempt,
             is_hedge,
@@ -253,6 +220,7 @@ impl Ledger {
         self.record.add_notes(notes);
     }
 
+    /// Closes the books, and leaves them blank for another task.
     #[inline(always)]
     pub(super) fn settle<T, E>(
         &mut self,
@@ -270,7 +238,9 @@ impl Ledger {
             lane.run.latest,
             &lane.run.policy,
         );
-        Settled { record: self.record.take(mem::take(&mut self.spec.name)), result }
+        let record = self.record.take(mem::take(&mut self.spec.name));
+        *self = Self::default();
+        Settled { record, result }
     }
 
     #[inline]
@@ -289,14 +259,14 @@ impl Ledger {
         for is_hedge in [true, false] {
             if self.is_running(is_hedge) {
                 // There is no clock here, and no run.
-                let started = self.parts(is_hedge).1.started;
+                let started = self.parts(is_hedge).1.flight.started;
                 let meter = &mut Meter { running: 1, ..Meter::default() };
-                self.end_attempt(is_hedge, Ending::CutShort, started, 0.0, policy, meter);
+                self.end_attempt(is_hedge, End::new(Ending::CutShort, started), policy, meter);
             } else if !is_hedge || self.hedging.is_some() {
-                self.leave_gates(is_hedge, Ending::NotStarted, self.opened, 0.0, policy);
+                self.leave_gates(is_hedge, End::new(Ending::NotStarted, self.opened), policy);
             }
         }
-        self.emit_settled(Some(FailureKind::Cancelled), self.main.started, policy);
+        self.emit_settled(Some(FailureKind::Cancelled), self.main.flight.started, policy);
     }
 }
 

@@ -5,6 +5,8 @@ mod attempts;
 mod builder;
 mod convoys;
 mod event;
+mod flight;
+mod job;
 mod ledger;
 mod policy;
 mod retry;
@@ -23,7 +25,8 @@ pub use event::{Event, Step};
 pub use settings::Settings;
 pub use settled::Settled;
 
-pub(crate) use attempts::{Attempts, catching};
+pub(crate) use flight::catching;
+pub(crate) use job::TaskJob;
 pub(crate) use policy::{Observer, Policy};
 pub(crate) use run::{Listed, Open, Plan, Rest, Run};
 pub(crate) use settled::Record;

@@ -5,7 +5,7 @@ use core::time::Duration;
 
 use super::Event;
 use crate::clock::Nanos;
-use crate::gate::GateHandle;
+use crate::gate::{GateHandle, Lease};
 use crate::sync::Arc;
 use crate::task::Spec;
 use crate::{Backoff, CancelToken, Name};
@@ -42,6 +42,18 @@ impl Policy {
         for gate in gate.lineage() {
             self.gates.retain(|known| !known.is(gate));
             self.gates.push(gate.clone());
+        }
+    }
+
+    /// A way through the gates for tasks that name none, if nobody observes them.
+    #[inline]
+    pub(super) fn lease(&self) -> Option<Lease> {
+        match (&self.gates[..], &self.pacers[..]) {
+            _ if !self.observers.is_empty() => None,
+            ([], []) => Some(Lease::default()),
+            ([], [pacer, ..]) => Lease::of_pacer(pacer),
+            ([gate], _) => Lease::of_resource(gate),
+            _ => None,
         }
     }
 

@@ -10,10 +10,11 @@ use super::state::Dry;
 use super::{Lane, RunState, Runner};
 use crate::cancel::{Force, Halt};
 use crate::clock::{NEVER, Nanos};
+use crate::gate::Lease;
 use crate::pool::{FailFast, Next, Place, Schedule};
 use crate::{Clock, Failure, Settled, Stopped};
 
-/// How a shape arranges tasks. Its jobs hold [`Attempts`](super::Attempts), which do the rest.
+/// How a shape arranges tasks. Its jobs hold [`TaskJob`](super::TaskJob), which do the rest.
 pub trait Plan {
     type Job;
     type Output;
@@ -174,8 +175,11 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         if !run.seats.take(place.lane) {
             return Poll::Pending;
         }
-        let polled =
-            self.plan.poll_job(job, &mut Lane { run, place, clock: &self.clock, halt: None }, cx);
+        let polled = self.plan.poll_job(
+            job,
+            &mut Lane { run, place, clock: &self.clock, halt: None, is_lapping: false },
+            cx,
+        );
         if polled.is_ready() {
             run.seats.remove_job();
         }
@@ -199,7 +203,7 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
     #[inline]
     fn begin_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         core::task::ready!(self.clock.poll_turn(cx));
-        self.state.time_passed();
+        self.state.forget_time();
         if !self.state.begun {
             self.state.begin(&self.clock, cx.waker());
         }
@@ -209,7 +213,11 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
     }
 
     #[inline]
-    fn end_turn(&mut self, cx: &mut Context<'_>) {
+    fn end_turn(&mut self, will_wait: bool, cx: &mut Context<'_>) {
+        self.state.lease.return_spare();
+        if !will_wait {
+            return;
+        }
         // A turn does not ask a pending input twice, so it takes another to see that it is over.
         if self.state.input.take_if(|dry| *dry == Dry::Pending).is_some()
             && self.state.halt.is_some()
@@ -246,7 +254,12 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
 
     #[inline]
     fn time_passed(&mut self) {
-        self.state.time_passed();
+        self.state.forget_time();
+    }
+
+    #[inline]
+    fn close(&mut self) {
+        self.state.lease = Lease::default();
     }
 }
 

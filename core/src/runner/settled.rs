@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use core::fmt;
 use core::time::Duration;
 
+use super::Lane;
 use crate::clock::Nanos;
 use crate::pool::Fallible;
 use crate::work::Notes;
@@ -44,6 +45,23 @@ impl Record {
         Self { name, index, attempts, ran, queued, notes: self.notes.take() }
     }
 
+    /// Adds a later stage, whose name it takes.
+    #[inline(always)]
+    pub(super) fn add(&mut self, stage: Self) {
+        self.name = stage.name;
+        self.attempts += stage.attempts;
+        self.ran = self.ran.saturating_add(stage.ran);
+        self.queued = self.queued.saturating_add(stage.queued);
+        self.add_notes(stage.notes);
+    }
+
+    /// Completes the record of the item in `lane`, after its last stage.
+    #[inline(always)]
+    pub(crate) fn close(&mut self, lane: &mut Lane<'_>) {
+        self.index = lane.place.index;
+        self.ran = self.ran.saturating_add(lane.close_lap());
+    }
+
     #[inline]
     pub(crate) fn attempts(&self) -> u32 {
         self.attempts.try_into().unwrap_or(u32::MAX)
@@ -52,15 +70,21 @@ impl Record {
     pub(crate) fn is_cache_hit(&self) -> bool {
         self.notes.as_ref().is_some_and(|notes| notes.cache_hit)
     }
+
     #[inline]
     pub(crate) fn usage(&self) -> &Usage {
         self.notes.as_ref().and_then(|notes| notes.usage.as_ref()).unwrap_or(&Usage::ZERO)
     }
 
     /// Adds a later attempt's notes.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn add_notes(&mut self, later: Option<Box<Notes>>) {
-        let Some(mut later) = later else { return };
+        if let Some(later) = later {
+            self.merge_notes(later);
+        }
+    }
+
+    fn merge_notes(&mut self, mut later: Box<Notes>) {
         if let Some(earlier) = self.notes.take() {
             later.usage = Some(earlier.usage.unwrap_or_default() + later.usage.unwrap_or_default());
             later.served_by = later.served_by.or(earlier.served_by);

@@ -1,17 +1,19 @@
 //! What the tasks of one run share, and a task's view of it.
 
 use alloc::collections::VecDeque;
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
+use core::mem;
 use core::task::Waker;
 
 use super::Policy;
 use super::convoys::Convoys;
+use super::ledger::Ledger;
 use super::seats::Seats;
 use super::timers::Timers;
 use super::trace::Span;
 use crate::cancel::{Force, Halt, Watch};
 use crate::clock::{NEVER, Nanos, nanos};
-use crate::gate::{Host, Terms};
+use crate::gate::{Host, Lease, Terms};
 use crate::pool::{Place, enclosing_lanes};
 use crate::sync::Arc;
 use crate::work::Call;
@@ -57,6 +59,17 @@ pub(super) enum Dry {
     Done,
 }
 
+/// What has happened since the clock was last read.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Age {
+    /// No foreign code has run.
+    Fresh,
+    /// Tasks have been polled.
+    SameTurn,
+    /// The run has waited, or its consumer has run.
+    Stale,
+}
+
 /// One run's state. Only the run's own poll touches it, so it needs no lock.
 pub(crate) struct RunState {
     pub(crate) policy: Arc<Policy>,
@@ -72,9 +85,15 @@ pub(crate) struct RunState {
     pub(super) lanes_used: usize,
     /// The services that have given a `Verdict::Stop`.
     pub(super) dead_services: Vec<Name>,
-    /// The last time read, and whether no foreign code has run since.
+    /// The last time read.
     pub(super) latest: Nanos,
-    is_fresh: bool,
+    age: Age,
+    /// Whether nobody observes the run, and its gates are no more than `lease` can pass.
+    pub(super) is_plain: bool,
+    pub(super) lease: Lease,
+    /// Blank ledgers of settled tasks, which save later ones an allocation.
+    #[expect(clippy::vec_box, reason = "the boxes are what is kept")]
+    pub(super) spare_ledgers: Vec<Box<Ledger>>,
     pub(super) begun: bool,
     /// Whether the input has ended, or has been pending in this turn.
     pub(super) input: Option<Dry>,
@@ -99,7 +118,10 @@ impl RunState {
             lanes_used: 0,
             dead_services: Vec::new(),
             latest: 0,
-            is_fresh: false,
+            age: Age::Stale,
+            is_plain: false,
+            lease: Lease::default(),
+            spare_ledgers: Vec::new(),
             begun: false,
             input: None,
             span: Span::default(),
@@ -120,6 +142,9 @@ impl RunState {
         self.terms.tenant = self.policy.tenant.clone();
         if !self.policy.per_tenant.is_empty() {
             Arc::make_mut(&mut self.policy).add_tenant_gates();
+        }
+        if let Some(lease) = self.policy.lease() {
+            (self.is_plain, self.lease) = (true, lease);
         }
         self.terms.ancestors.extend(enclosing_lanes(waker));
         self.watches.extend(self.policy.tokens.iter().cloned().map(Watch::new));
@@ -164,10 +189,16 @@ impl RunState {
         self.spare_policy.take().unwrap_or_else(|| self.policy.clone())
     }
 
-    /// Says that the caller's code has run, so that the time must be read again.
+    /// Says that a task's code has run, so that the exact time must be read again.
     #[inline]
     pub(crate) fn time_passed(&mut self) {
-        self.is_fresh = false;
+        self.age = self.age.max(Age::SameTurn);
+    }
+
+    /// Says that any amount of time may have passed.
+    #[inline]
+    pub(super) fn forget_time(&mut self) {
+        self.age = Age::Stale;
     }
 
     /// Has the job in `lane` polled soon.
@@ -188,6 +219,12 @@ impl RunState {
 
     #[inline]
     pub(crate) fn check_tokens(&mut self) {
+        if !self.watches.is_empty() {
+            self.obey_tokens();
+        }
+    }
+
+    fn obey_tokens(&mut self) {
         for n in 0..self.policy.tokens.len() {
             let token = &self.policy.tokens[n];
             if let Some(halt) = (token.force() > self.force()).then(|| token.halt()).flatten() {
@@ -210,7 +247,7 @@ impl RunState {
             self.latest = self.latest.max(clock.read());
             self.timers.stamp(self.latest);
         }
-        self.is_fresh = true;
+        self.age = Age::Fresh;
         self.latest
     }
 }
@@ -222,13 +259,21 @@ pub struct Lane<'a> {
     pub(super) clock: &'a dyn Dial,
     /// An order to stop this job alone.
     pub(super) halt: Option<&'a Halt>,
+    /// Whether a lap has ended in this poll, and nothing has followed it yet.
+    pub(super) is_lapping: bool,
 }
 
 impl Lane<'_> {
     /// The same lane, with an order to stop its task. The task's outcome gives that order's cause.
     #[inline]
     pub(crate) fn halted<'a>(&'a mut self, halt: Option<&'a Halt>) -> Lane<'a> {
-        Lane { run: self.run, place: self.place, clock: self.clock, halt: halt.or(self.halt) }
+        Lane {
+            run: self.run,
+            place: self.place,
+            clock: self.clock,
+            halt: halt.or(self.halt),
+            is_lapping: false,
+        }
     }
 
     #[inline]
@@ -249,7 +294,46 @@ impl Lane<'_> {
     /// costs more than all the rest of an attempt.
     #[inline]
     pub(crate) fn recent(&mut self) -> Nanos {
-        if self.run.is_fresh { self.run.latest } else { self.now() }
+        if self.run.age == Age::Fresh { self.run.latest } else { self.now() }
+    }
+
+    /// When a plain attempt ends: roughly now. The clock is not read if it has been in this turn,
+    /// and then the time since belongs to the next lap, or to [`close_lap`](Self::close_lap). So the
+    /// stages of an item add up to its exact time at the cost of one reading.
+    #[inline]
+    pub(super) fn end_lap(&mut self) -> Nanos {
+        self.is_lapping = true;
+        // A deadline is checked against the exact time.
+        let is_close = self.run.age == Age::SameTurn && self.run.terms.deadline == NEVER;
+        if is_close { self.run.latest } else { self.now() }
+    }
+
+    /// When a plain attempt starts.
+    #[inline]
+    pub(super) fn start_lap(&mut self) -> Nanos {
+        if mem::take(&mut self.is_lapping) { self.run.latest } else { self.recent() }
+    }
+
+    /// The time that the last lap left out.
+    #[inline]
+    pub(super) fn close_lap(&mut self) -> Nanos {
+        let ended = self.run.latest;
+        if mem::take(&mut self.is_lapping) { self.recent() - ended } else { 0 }
+    }
+
+    /// Stops the run if its deadline has passed.
+    #[inline]
+    pub(super) fn check_deadline(&mut self) {
+        if self.run.terms.deadline != NEVER {
+            self.recent();
+            self.run.check_deadline();
+        }
+    }
+
+    #[inline]
+    pub(super) fn is_halted_by_now(&mut self) -> bool {
+        self.check_deadline();
+        self.halt().is_some()
     }
 
     /// Whether the time `at` is known to have come. If not, the job is polled again by then.

@@ -35,6 +35,12 @@ mod on {
             Self((!span.is_disabled()).then(|| span.into()))
         }
 
+        /// Whether a subscriber may want any span.
+        #[inline]
+        pub(crate) fn is_wanted() -> bool {
+            tracing::level_filters::LevelFilter::current() >= tracing::Level::INFO
+        }
+
         fn id(&self) -> Option<tracing::Id> {
             self.0.as_ref()?.id()
         }
@@ -119,6 +125,11 @@ mod off {
     pub(crate) struct Span(());
 
     impl Span {
+        #[inline]
+        pub(crate) fn is_wanted() -> bool {
+            false
+        }
+
         #[inline]
         pub(crate) fn is_enabled(&self) -> bool {
             false

@@ -9,14 +9,14 @@ use super::nest::Nested;
 use super::{ExitReason, Iterated, Workflow};
 use crate::cancel::Halt;
 use crate::pool::Next;
-use crate::runner::{Attempts, Lane, Open, Plan, Run, catching};
+use crate::runner::{Lane, Open, Plan, Run, TaskJob, catching};
 use crate::{Clock, Name, Runner, Task, Usage, Work};
 
 /// The rules of a loop that has none yet.
 type NoRules<S> = fn(&S, &mut Ruling);
 
 type Looping<C, Z, S, F, R, W, E> =
-    Workflow<Run<C, Z, Steps<S, F, R, E>>, Attempts<W, E>, Iterated<S, E>>;
+    Workflow<Run<C, Z, Steps<S, F, R, E>>, TaskJob<W, E>, Iterated<S, E>>;
 
 impl<C: Clock> Runner<C> {
     /// Improves `state` a step at a time, for at most `max_steps` steps. `step` makes a task
@@ -235,7 +235,7 @@ where
     R: FnMut(&S, &mut Ruling),
     W: Work<Output = S, Error = E>,
 {
-    type Job = Attempts<W, E>;
+    type Job = TaskJob<W, E>;
     type Output = ();
     type Rest = Open;
 
@@ -252,7 +252,7 @@ where
         match catching(|| (self.step)(state)) {
             Ok(task) => {
                 self.phase = Phase::Stepping;
-                Next::Item(Attempts::new(task))
+                Next::Item(TaskJob::new(task))
             }
             Err(panic) => {
                 self.phase = Phase::Stopped(ExitReason::Failed(panic));

@@ -6,12 +6,12 @@ use core::task::{Context, Poll};
 use futures_lite::Stream;
 
 use crate::pool::{Feed, FromIter, FromStream, Next};
-use crate::runner::{Attempts, Lane, Listed, Open, Plan, Rest, Run};
+use crate::runner::{Lane, Listed, Open, Plan, Rest, Run, TaskJob};
 use crate::{Batch, BatchStream, Clock, Runner, Settled, Stopped, Task, Work};
 
 /// A batch of tasks from the input `I`.
 pub(super) type Parallel<C, Z, I, W, T, E> =
-    Batch<Run<C, Z, Tasks<I>>, Attempts<W, E>, Settled<T, E>>;
+    Batch<Run<C, Z, Tasks<I>>, TaskJob<W, E>, Settled<T, E>>;
 
 impl<C: Clock> Runner<C> {
     /// Runs tasks side by side. Awaited, it gives every task's outcome in input order; see
@@ -85,7 +85,7 @@ impl<S: Stream> Input for FromStream<S> {
 pub struct Tasks<I>(pub(super) I);
 
 impl<I: Input<Item = Task<W>>, W: Work> Plan for Tasks<I> {
-    type Job = Attempts<W, W::Error>;
+    type Job = TaskJob<W, W::Error>;
     type Output = Settled<W::Output, W::Error>;
     type Rest = I::Rest;
 
@@ -96,7 +96,7 @@ impl<I: Input<Item = Task<W>>, W: Work> Plan for Tasks<I> {
 
     #[inline(always)]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<Self::Job> {
-        self.0.next(cx).map(Attempts::new)
+        self.0.next(cx).map(TaskJob::new)
     }
 
     #[inline(always)]

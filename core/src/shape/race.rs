@@ -8,10 +8,10 @@ use core::task::{Context, Poll, ready};
 use super::Workflow;
 use crate::cancel::{Force, Halt};
 use crate::pool::{Fallible, Next};
-use crate::runner::{Attempts, Lane, Open, Plan, Run};
+use crate::runner::{Lane, Open, Plan, Run, TaskJob};
 use crate::{Clock, Failure, FailureKind, Runner, Settled, Task, Usage, Work};
 
-type FirstOk<C, Z, I, W, T, E> = Workflow<Run<C, Z, Entrants<I, T, E>>, Attempts<W, E>, Race<T, E>>;
+type FirstOk<C, Z, I, W, T, E> = Workflow<Run<C, Z, Entrants<I, T, E>>, TaskJob<W, E>, Race<T, E>>;
 
 impl<C: Clock> Runner<C> {
     /// Races tasks. The first to succeed wins, and those still in progress settle as
@@ -126,7 +126,7 @@ impl<I, T, E> Entrants<I, T, E> {
 }
 
 impl<I: Iterator<Item = Task<W>>, W: Work<Output = T, Error = E>, T, E> Plan for Entrants<I, T, E> {
-    type Job = Attempts<W, E>;
+    type Job = TaskJob<W, E>;
     type Output = ();
     type Rest = Open;
 
@@ -135,7 +135,7 @@ impl<I: Iterator<Item = Task<W>>, W: Work<Output = T, Error = E>, T, E> Plan for
     }
 
     fn next(&mut self, _cx: &mut Context<'_>) -> Next<Self::Job> {
-        self.tasks.next().map_or(Next::Done, |task| Next::Item(Attempts::new(task)))
+        self.tasks.next().map_or(Next::Done, |task| Next::Item(TaskJob::new(task)))
     }
 
     fn poll_job(

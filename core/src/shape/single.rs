@@ -8,10 +8,10 @@ use core::task::{Context, Poll};
 
 use super::parallel::Tasks;
 use crate::pool::{Engine, FromIter, Schedule, Sink};
-use crate::runner::{Attempts, Run};
+use crate::runner::{Run, TaskJob};
 use crate::{Clock, Runner, Task, Work};
 
-type OneTask<C, Z, W, E> = Single<Run<C, Z, Tasks<FromIter<Once<Task<W>>>>>, Attempts<W, E>>;
+type OneTask<C, Z, W, E> = Single<Run<C, Z, Tasks<FromIter<Once<Task<W>>>>>, TaskJob<W, E>>;
 
 impl<C: Clock> Runner<C> {
     /// Runs one task to its [`Settled`](crate::Settled), under the same policy as a batch.

@@ -7,7 +7,7 @@ use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
-use crate::runner::{Attempts, Lane, Record, catching};
+use crate::runner::{Lane, Record, TaskJob, catching};
 use crate::work::Attempted;
 use crate::{Failure, Settled, Task, Work};
 
@@ -36,6 +36,13 @@ pub enum Flow<V, X, E> {
     Value(V),
     Exit(X),
     Failed(Failure<E>),
+}
+
+impl<V, X, E> From<Attempted<V, E>> for Flow<V, X, E> {
+    #[inline(always)]
+    fn from(result: Attempted<V, E>) -> Self {
+        result.map_or_else(Self::Failed, Self::Value)
+    }
 }
 
 /// Passes on an item that has ended, and otherwise gives its value.
@@ -88,26 +95,13 @@ impl<Item> Trail<Item> {
         Self { item, record: Record::default() }
     }
 
-    /// Books a stage's outcome.
     #[inline(always)]
-    fn add<T, X, E>(&mut self, Settled { record: stage, result }: Settled<T, E>) -> Flow<T, X, E> {
-        let record = &mut self.record;
-        record.name = stage.name;
-
-        record.attempts += stage.attempts;
-        record.ran = record.ran.saturating_add(stage.ran);
-        record.queued = record.queued.saturating_add(stage.queued);
-        record.add_notes(stage.notes);
-        result.map_or_else(Flow::Failed, Flow::Value)
-    }
-
-    #[inline]
     pub(super) fn settle<T, E>(
         &mut self,
         result: Attempted<T, E>,
-        lane: &Lane<'_>,
+        lane: &mut Lane<'_>,
     ) -> Settled<T, E> {
-        self.record.index = lane.place.index;
+        self.record.close(lane);
         let name = mem::take(&mut self.record.name);
         Settled { record: self.record.take(name), result }
     }
@@ -161,7 +155,7 @@ pin_project_lite::pin_project! {
     #[project = StageRef]
     pub enum StageJob<J, W, E> {
         Before { #[pin] job: J },
-        At { #[pin] task: Attempts<W, E>, position: usize },
+        At { #[pin] task: TaskJob<W, E>, position: usize },
     }
 }
 
@@ -201,12 +195,12 @@ where
                     value_of!(ready!(self.before.poll(job, trail, lane, cx)))
                 }
                 StageRef::At { task, .. } => {
-                    return task.poll(lane, cx).map(|settled| trail.add(settled));
+                    return task.poll_stage(&mut trail.record, lane, cx).map(Flow::from);
                 }
             };
             let task = value_of!(isolated(|| (self.stage)(trail.item.as_ref(), value)));
             lane.run.check_tokens();
-            job.set(StageJob::At { task: Attempts::new(task), position: 0 });
+            job.set(StageJob::At { task: TaskJob::new(task), position: 0 });
         }
     }
 }
@@ -245,7 +239,7 @@ where
             let (flow, position) = match job.as_mut().project() {
                 StageRef::Before { job } => (ready!(self.before.poll(job, trail, lane, cx)), 0),
                 StageRef::At { task, position } => {
-                    (trail.add(ready!(task.poll(lane, cx))), *position + 1)
+                    (ready!(task.poll_stage(&mut trail.record, lane, cx)).into(), *position + 1)
                 }
             };
             let value = value_of!(flow);
@@ -254,7 +248,7 @@ where
             };
             let task = value_of!(isolated(|| stage(value)));
             lane.run.check_tokens();
-            job.set(StageJob::At { task: Attempts::new(task), position });
+            job.set(StageJob::At { task: TaskJob::new(task), position });
         }
     }
 }

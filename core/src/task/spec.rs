@@ -8,7 +8,7 @@ use crate::gate::GateHandle;
 use crate::{FailureKind, Name, Usage};
 
 /// What is unset here comes from the runner.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Spec {
     pub(crate) name: Name,
     pub(crate) kind: &'static str,
@@ -49,17 +49,13 @@ pub(crate) struct Route {
 impl Spec {
     #[inline]
     pub(crate) fn new(name: Name) -> Self {
-        Self {
-            name,
-            kind: "",
-            retries: None,
-            timeout: None,
-            gate: None,
-            once: false,
-            nested: false,
-            shared: false,
-            rare: None,
-        }
+        Self { name, ..Self::default() }
+    }
+
+    /// Whether its first attempt needs nothing but the runner's gates and a timeout.
+    #[inline(always)]
+    pub(crate) fn is_plain(&self) -> bool {
+        !(self.once | self.nested | self.shared) & self.gate.is_none() & self.rare.is_none()
     }
 
     pub(crate) fn rare_mut(&mut self) -> &mut Rare {

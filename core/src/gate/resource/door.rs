@@ -84,9 +84,39 @@ impl Shared {
     }
 }
 
-pub(super) struct Door(pub(super) Arc<Shared>);
+#[derive(Clone)]
+pub(in crate::gate) struct Door(pub(super) Arc<Shared>);
 
 impl Door {
+    /// Takes permits, if they are free and all is calm.
+    #[inline(always)]
+    pub(super) fn try_enter(&self, weight: usize) -> Option<Pass> {
+        let take = |word: usize| word.checked_add(weight).filter(|&sum| sum <= self.0.permits);
+        let before = self.0.word.fetch_update(Ordering::Acquire, Ordering::Relaxed, take).ok()?;
+        Some(Stamp::calm(before + weight).into())
+    }
+
+    /// A pass for permits that the caller holds already, if all is calm.
+    #[inline(always)]
+    pub(super) fn calm_pass(&self) -> Option<Pass> {
+        let word = self.0.word.load(Ordering::Relaxed);
+        (word & GUARDED == 0).then(|| Stamp::calm(word).into())
+    }
+
+    /// Returns permits, if all is calm.
+    #[inline(always)]
+    pub(super) fn try_leave(&self, weight: usize) -> bool {
+        let give = |word: usize| (word & GUARDED == 0).then(|| word - weight);
+        self.0.word.fetch_update(Ordering::Release, Ordering::Relaxed, give).is_ok()
+    }
+
+    /// Returns permits with no news of their attempts.
+    pub(super) fn give_back(&self, weight: usize) {
+        if !self.try_leave(weight) {
+            self.0.update(|_, _| self.0.word.fetch_sub(weight, Ordering::AcqRel));
+        }
+    }
+
     #[cold]
     fn enter_guarded(&self, request: &mut Request<'_>) -> Entry {
         let (now, caller) = Caller::of(request);
@@ -97,11 +127,9 @@ impl Door {
     }
 
     #[cold]
-    fn leave_guarded(&self, pass: Pass, outcome: &Outcome<'_>, still_held: usize) {
+    fn leave_guarded(&self, pass: Pass, outcome: &Outcome<'_>) {
         self.0.update(|state, in_use| {
-            if still_held > 0 {
-                self.0.word.fetch_sub(still_held, Ordering::AcqRel);
-            }
+            self.0.word.fetch_sub(outcome.weight() as usize, Ordering::AcqRel);
             state.leave(pass, outcome, in_use);
         });
     }
@@ -113,21 +141,16 @@ impl Gate for Door {
     }
 
     fn enter(&self, request: &mut Request<'_>) -> Entry {
-        let (shared, weight) = (&*self.0, request.weight() as usize);
-        let take = |word: usize| word.checked_add(weight).filter(|&sum| sum <= shared.permits);
-        match shared.word.fetch_update(Ordering::Acquire, Ordering::Relaxed, take) {
-            Ok(before) => Entry::Admit(Stamp::calm(before + weight).into()),
-            Err(_) => self.enter_guarded(request),
-        }
+        let pass = self.try_enter(request.weight() as usize);
+        pass.map_or_else(|| self.enter_guarded(request), Entry::Admit)
     }
 
     fn leave(&self, pass: Pass, outcome: &Outcome<'_>) {
-        let weight = outcome.weight() as usize;
-        if matches!(outcome.ending(), Ending::Throttled(_)) || outcome.quota().is_some() {
-            // The permit goes back under the lock, so that nobody takes it ahead of the news.
-            self.leave_guarded(pass, outcome, weight);
-        } else if self.0.word.fetch_sub(weight, Ordering::Release) & GUARDED != 0 {
-            self.leave_guarded(pass, outcome, 0);
+        // With news, the permit goes back under the lock, so that nobody takes it ahead of that.
+        let has_news =
+            matches!(outcome.ending(), Ending::Throttled(_)) || outcome.quota().is_some();
+        if has_news || !self.try_leave(outcome.weight() as usize) {
+            self.leave_guarded(pass, outcome);
         }
     }
 

@@ -1,6 +1,7 @@
 //! `Resource`: permits, fair shares, rates and throttling behind one gate.
 //!
-//! `door` has the atomics, the lock and the wakers. Every other file is a plain state machine that
+//! `door` has the atomics, the lock and the wakers, and `lease` is a run's short way through it.
+//! Every other file is a plain state machine that
 //! is given the time: `state` decides who may start, from `queue` and `limits`, which joins
 //! `meter`, `headroom`, `throttle` and `latency`.
 
@@ -8,6 +9,7 @@ mod door;
 mod headroom;
 mod latency;
 mod learning;
+mod lease;
 mod limits;
 mod mean;
 mod meter;
@@ -27,7 +29,10 @@ use crate::Name;
 use crate::clock::nanos;
 use crate::pool::check_limit;
 use crate::sync::Arc;
-use door::{Door, Shared};
+use door::Shared;
+
+pub(super) use door::Door;
+pub(crate) use lease::Lease;
 
 /// A named limit on calls in flight, shared between tasks, runners and threads.
 ///
@@ -70,9 +75,7 @@ impl Resource {
     pub fn new(name: impl Into<Name>, permits: usize) -> Self {
         check_limit(permits);
         let shared = Arc::new(Shared::new(name.into(), permits));
-        let mut handle = GateHandle::new(Door(shared.clone()));
-        handle.renews = true;
-        Self { handle, shared }
+        Self { handle: GateHandle::of_resource(Door(shared.clone())), shared }
     }
 
     /// Also limits how fast calls start. It replaces an earlier rate; [`Rate::and`] joins two.

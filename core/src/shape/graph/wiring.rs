@@ -12,7 +12,7 @@ use super::outcome::{Entries, Entry};
 use super::vertex::Erased;
 use crate::cancel::{Force, Halt};
 use crate::pool::Next;
-use crate::runner::{Attempts, Lane, Listed, Plan, RunState, catching};
+use crate::runner::{Lane, Listed, Plan, RunState, TaskJob, catching};
 use crate::{Failure, FailureKind, Name, Settled, Stopped, Task};
 
 /// Ends a list of edges.
@@ -58,7 +58,7 @@ pin_project_lite::pin_project! {
     /// One node in a lane. `W` is its boxed code.
     pub struct NodeJob<W, E> {
         #[pin]
-        attempts: Attempts<W, E>,
+        attempts: TaskJob<W, E>,
         index: u32,
         waited_for: Option<u32>,
         halt: Option<Box<Halt>>,
@@ -191,7 +191,7 @@ impl<E, N: Erased<E> + ?Sized> Plan for Wiring<E, N> {
         };
         let task = task.unwrap_or_else(|| stand_in(code.name(), index));
         Next::Item(NodeJob {
-            attempts: Attempts::new(task.wrap(|()| code)),
+            attempts: TaskJob::new(task.wrap(|()| code)),
             index,
             waited_for,
             halt,
