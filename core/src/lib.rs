@@ -34,6 +34,7 @@ mod outcome;
 mod pool;
 pub mod report;
 mod runner;
+mod seldom;
 mod shape;
 pub mod sweep;
 mod sync;

@@ -131,6 +131,7 @@ impl<E> Failure<E> {
     }
 
     /// The failure of an attempt that returned `error`.
+    #[cold]
     pub fn from_error(error: E) -> Self {
         let mut failure = Self::new(FailureKind::Error);
         failure.0.error = Some(error);

@@ -16,12 +16,15 @@ const INLINE: usize = 31;
 /// # #[cfg(feature = "std")]
 /// assert_eq!(&*fanlane::Name::from(std::path::Path::new("notes/a.md")), "notes/a.md");
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Name(Text);
 
 /// Text is copied rather than borrowed, so that a name never has to be `'static`.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 enum Text {
+    /// What a name leaves behind when it is taken, which costs one store.
+    #[default]
+    Empty,
     Short(Short),
     Long(Box<str>),
 }
@@ -29,22 +32,19 @@ enum Text {
 /// The text and, in the last byte, its length. Aligned, so that it moves as whole words.
 #[derive(Clone)]
 #[repr(align(8))]
-struct Short([u8; INLINE + 1]);
+struct Short([[u8; 8]; 4]);
 
 impl Name {
     #[inline]
     fn bytes(&self) -> &[u8] {
         match &self.0 {
-            Text::Short(Short(bytes)) => &bytes[..usize::from(bytes[INLINE])],
+            Text::Empty => &[],
+            Text::Short(Short(words)) => {
+                let bytes = words.as_flattened();
+                &bytes[..usize::from(bytes[INLINE])]
+            }
             Text::Long(text) => text.as_bytes(),
         }
-    }
-}
-
-impl Default for Name {
-    #[inline]
-    fn default() -> Self {
-        "".into()
     }
 }
 
@@ -54,15 +54,14 @@ impl From<&str> for Name {
         if text.len() > INLINE {
             return Self(Text::Long(text.into()));
         }
-        // Byte by byte, which for a literal compiles to constants.
-        let byte = |at| {
-            if at == INLINE {
-                text.len() as u8
-            } else {
-                text.as_bytes().get(at).copied().unwrap_or(0)
-            }
+        // Word by word, which for a literal compiles to four constants.
+        let word = |at: usize| {
+            let rest = text.as_bytes().get(8 * at..).unwrap_or_default();
+            let short = || rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
+            rest.first_chunk().map_or_else(short, |&whole| u64::from_le_bytes(whole))
         };
-        Self(Text::Short(Short(core::array::from_fn(byte))))
+        let words = [word(0), word(1), word(2), word(3) | (text.len() as u64) << 56];
+        Self(Text::Short(Short(words.map(u64::to_le_bytes))))
     }
 }
 
@@ -100,7 +99,7 @@ impl Deref for Name {
     #[inline]
     fn deref(&self) -> &str {
         match &self.0 {
-            Text::Short(_) => {
+            Text::Empty | Text::Short(_) => {
                 core::str::from_utf8(self.bytes()).expect("it was copied whole from a `str`")
             }
             Text::Long(text) => text,

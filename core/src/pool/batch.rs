@@ -4,9 +4,9 @@ use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-use super::collect::Results;
 use super::fold::{Plain, Try};
 use super::outbox::Outbox;
+use super::results::Results;
 use super::{BatchStream, Engine, Fallible, Fold, Schedule, TryBatch, Turn};
 
 /// Jobs that run a bounded number at a time, each giving a `T`.

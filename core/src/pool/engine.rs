@@ -6,7 +6,7 @@ use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-use super::feed::Next;
+use super::feed::{Dry, Next};
 use super::lanes::{Lanes, Place};
 
 /// The work between two yields to the executor, counted in finished jobs. A yield costs some
@@ -57,6 +57,16 @@ pub trait Schedule {
     /// Called when the jobs that were left have been dropped.
     #[inline]
     fn close(&mut self) {}
+
+    /// Called after each `poll_job`.
+    #[inline]
+    fn after_poll(&mut self, _has_ended: bool) {}
+
+    /// Whether a job that is still pending has got somewhere since the last call.
+    #[inline]
+    fn take_progress(&mut self) -> bool {
+        false
+    }
 
     /// A lane to poll although its waker has not fired.
     #[inline]
@@ -169,8 +179,8 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
         let Self { lanes, schedule, started, input_done, budget, wakes_first } = self;
         let mut input_waits = core::mem::take(wakes_first);
         let mut pull = !*input_done && !input_waits;
-        // Another round needs a job to have started or ended in the last one. Otherwise a job
-        // that keeps waking itself would spin here, and exponentially so in nested pools.
+        // Another round needs a job to have started, advanced or ended in the last one. Otherwise a
+        // job that keeps waking itself would spin here, and exponentially so in nested pools.
         let mut progressed = true;
         loop {
             let mut input_empty = *input_done;
@@ -184,24 +194,23 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
                 }
                 let (busy, mut lane) = (lanes.busy(), lanes.vacant());
                 loop {
-                    let index = *started;
-                    let polled = match lane.start(index, schedule, cx) {
-                        Next::Item(polled) => polled,
-                        none => {
-                            *input_done = matches!(none, Next::Done);
-                            input_empty = !matches!(none, Next::Pending);
+                    let polled = match lane.start(*started, schedule, sink, cx) {
+                        Ok(polled) => polled,
+                        Err(dry) => {
+                            *input_done = dry == Dry::Done;
+                            input_empty = dry != Dry::Pending;
                             // A job or the consumer may refill an empty input in this very turn.
-                            pull = matches!(none, Next::Empty);
+                            pull = dry == Dry::Empty;
                             break 'fill;
                         }
                     };
-                    (*started, progressed) = (index + 1, true);
-                    let Poll::Ready(output) = polled else {
+                    (*started, progressed) = (*started + 1, true);
+                    let Poll::Ready(flow) = polled else {
                         *budget -= PENDING_COST;
                         break;
                     };
                     *budget -= 1;
-                    if deliver(schedule, sink, index, output).is_break() {
+                    if flow.is_break() {
                         return Turn::Broken;
                     }
                     if *budget <= 0 || !has_room(schedule, sink, busy) {
@@ -216,19 +225,21 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
             if *budget <= 0 {
                 return Turn::Yield;
             }
-            let Some(lane) = schedule.due().or_else(|| lanes.next_woken(&mut progressed)) else {
+            let due = schedule.due();
+            let may_renew = || core::mem::take(&mut progressed) | schedule.take_progress();
+            let Some(lane) = due.or_else(|| lanes.next_woken(may_renew)) else {
                 if core::mem::take(&mut input_waits) {
                     pull = !*input_done;
                     continue;
                 }
                 return Turn::Waiting;
             };
-            match lanes.resume(lane, schedule) {
+            match lanes.resume(lane, schedule, sink) {
                 Poll::Pending => *budget -= PENDING_COST,
-                Poll::Ready((index, output)) => {
+                Poll::Ready(flow) => {
                     *budget -= 1;
                     progressed = true;
-                    if deliver(schedule, sink, index, output).is_break() {
+                    if flow.is_break() {
                         return Turn::Broken;
                     }
                 }
@@ -240,17 +251,4 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
 #[inline(always)]
 fn has_room<S: Schedule>(schedule: &S, sink: &impl Sink<S::Output>, busy: usize) -> bool {
     busy < schedule.limit() && sink.has_room(schedule.limit() - busy)
-}
-
-#[inline(always)]
-fn deliver<S: Schedule, K: Sink<S::Output>>(
-    schedule: &mut S,
-    sink: &mut K,
-    index: usize,
-    output: S::Output,
-) -> ControlFlow<()> {
-    if K::IS_CONSUMER {
-        schedule.time_passed();
-    }
-    sink.put(index, output)
 }

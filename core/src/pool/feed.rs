@@ -7,26 +7,16 @@ use core::task::{Context, Poll};
 use futures_lite::Stream;
 
 /// An input's answer when asked for an item.
-#[derive(Debug)]
-pub enum Next<T> {
-    Item(T),
+pub(crate) type Next<T> = Result<T, Dry>;
+
+/// Why an input gave no item.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dry {
     /// It will wake the task when it has one.
     Pending,
     /// It has none now, and has ended unless running work adds one.
     Empty,
     Done,
-}
-
-impl<T> Next<T> {
-    #[inline(always)]
-    pub(crate) fn map<U>(self, f: impl FnOnce(T) -> U) -> Next<U> {
-        match self {
-            Self::Item(item) => Next::Item(f(item)),
-            Self::Pending => Next::Pending,
-            Self::Empty => Next::Empty,
-            Self::Done => Next::Done,
-        }
-    }
 }
 
 /// A lazily pulled input. It is not asked again after `Done`.
@@ -47,10 +37,7 @@ impl<I: Iterator> Feed for FromIter<I> {
 
     #[inline(always)]
     fn next(&mut self, _cx: &mut Context<'_>) -> Next<I::Item> {
-        match self.0.next() {
-            Some(item) => Next::Item(item),
-            None => Next::Done,
-        }
+        self.0.next().ok_or(Dry::Done)
     }
 
     #[inline]
@@ -75,8 +62,8 @@ impl<S: Stream> Feed for FromStream<S> {
     #[inline]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<S::Item> {
         match self.0.as_mut().poll_next(cx) {
-            Poll::Ready(item) => item.map_or(Next::Done, Next::Item),
-            Poll::Pending => Next::Pending,
+            Poll::Ready(item) => item.ok_or(Dry::Done),
+            Poll::Pending => Err(Dry::Pending),
         }
     }
 

@@ -2,11 +2,12 @@
 #![allow(unsafe_code)]
 
 use alloc::{boxed::Box, vec::Vec};
+use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
 use super::wake::{BLOCK, LentWaker, Wakes};
-use super::{Next, Schedule};
+use super::{Next, Schedule, Sink};
 
 /// The first block stays within this many bytes, so that a few large jobs take little memory.
 const FIRST_BLOCK_BYTES: usize = 4096;
@@ -68,12 +69,12 @@ impl<J> Lanes<J> {
         }
     }
 
-    /// The next woken lane. When this round has none left, it spends `new_round` on another.
+    /// The next woken lane. When this round has none left, another starts if `may_renew`.
     #[inline(always)]
-    pub(super) fn next_woken(&mut self, new_round: &mut bool) -> Option<usize> {
+    pub(super) fn next_woken(&mut self, may_renew: impl FnOnce() -> bool) -> Option<usize> {
         let wakes = self.wakes.as_mut()?;
         wakes.next().or_else(|| {
-            core::mem::take(new_round).then(|| wakes.take())?;
+            may_renew().then(|| wakes.take())?;
             wakes.next()
         })
     }
@@ -115,23 +116,55 @@ impl<J> Lanes<J> {
         &mut self,
         lane: usize,
         schedule: &mut S,
-    ) -> Poll<(usize, S::Output)> {
-        let (Some(mut slot), Some(wakes)) =
-            (slot(&mut self.first, &mut self.later, lane), &self.wakes)
-        else {
+        sink: &mut impl Sink<S::Output>,
+    ) -> Polled {
+        let Self { first, later, wakes, vacant, busy, .. } = self;
+        let (Some(slot), Some(wakes)) = (slot(first, later, lane), wakes) else {
             return Poll::Pending;
         };
-        let SlotRef::Busy { index: &mut index, job } = slot.as_mut().project() else {
-            return Poll::Pending;
-        };
-        let place = Place { index, lane };
-        let polled = schedule.poll_job(job, place, &mut Context::from_waker(&wakes.waker(lane)));
-        let Poll::Ready(output) = polled else { return Poll::Pending };
-        let next = core::mem::replace(&mut self.vacant, lane);
-        self.busy -= 1;
-        slot.set(Slot::Vacant { next });
-        Poll::Ready((index, output))
+        drive(slot, lane, &wakes.waker(lane), schedule, sink, || {
+            *busy -= 1;
+            core::mem::replace(vacant, lane)
+        })
     }
+}
+
+/// `Ready` once a job has ended, with the sink's answer to its result.
+pub(super) type Polled = Poll<ControlFlow<()>>;
+
+/// Polls the job in `slot`. If it ends, its result goes to `sink`, and the slot is linked to the
+/// vacant lane that `vacate` gives.
+#[inline(always)]
+fn drive<S: Schedule, K: Sink<S::Output>>(
+    mut slot: Pin<&mut Slot<S::Job>>,
+    lane: usize,
+    waker: &Waker,
+    schedule: &mut S,
+    sink: &mut K,
+    vacate: impl FnOnce() -> usize,
+) -> Polled {
+    let SlotRef::Busy { index: &mut index, job } = slot.as_mut().project() else {
+        return Poll::Pending;
+    };
+    let polled = schedule.poll_job(job, Place { index, lane }, &mut Context::from_waker(waker));
+    let Poll::Ready(output) = polled else {
+        schedule.after_poll(false);
+        return Poll::Pending;
+    };
+    // A consumer must find the job gone. Any other sink goes first, which saves copying the result.
+    let end = |schedule: &mut S| {
+        slot.set(Slot::Vacant { next: vacate() });
+        schedule.after_poll(true);
+    };
+    Poll::Ready(if K::IS_CONSUMER {
+        end(schedule);
+        schedule.time_passed();
+        sink.put(index, output)
+    } else {
+        let flow = sink.put(index, output);
+        end(schedule);
+        flow
+    })
 }
 
 /// The first vacant lane. It stays that while its jobs are ready at their first poll.
@@ -150,38 +183,25 @@ impl<J> Vacancy<'_, J> {
         &mut self,
         index: usize,
         schedule: &mut S,
+        sink: &mut impl Sink<S::Output>,
         cx: &mut Context<'_>,
-    ) -> Next<Poll<S::Output>> {
+    ) -> Next<Polled> {
         let Slot::Vacant { next } = *self.slot else {
             panic!("a batch was polled after it panicked")
         };
         // Written with no drop, so that nothing can unwind between making the job and storing
         // it. The compiler then builds it in place.
-        let placed = schedule.next(cx).map(|job| {
-            // SAFETY: the slot is vacant, so nothing pinned is overwritten or left undropped.
-            unsafe {
-                core::ptr::write(self.slot.as_mut().get_unchecked_mut(), Slot::Busy { index, job })
-            }
-        });
-        match placed {
-            Next::Item(()) => {}
-            Next::Pending => return Next::Pending,
-            Next::Empty => return Next::Empty,
-            Next::Done => return Next::Done,
+        let job = schedule.next(cx)?;
+        // SAFETY: the slot is vacant, so nothing pinned is overwritten or left undropped.
+        unsafe {
+            core::ptr::write(self.slot.as_mut().get_unchecked_mut(), Slot::Busy { index, job });
         }
-        let SlotRef::Busy { job, .. } = self.slot.as_mut().project() else { unreachable!() };
-        let polled = schedule.poll_job(
-            job,
-            Place { index, lane: self.lane },
-            &mut Context::from_waker(&self.waker),
-        );
-        let Poll::Ready(output) = polled else {
+        let polled = drive(self.slot.as_mut(), self.lane, &self.waker, schedule, sink, || next);
+        if polled.is_pending() {
             *self.vacant = next;
             *self.busy += 1;
-            return Next::Item(Poll::Pending);
-        };
-        self.slot.set(Slot::Vacant { next });
-        Next::Item(Poll::Ready(output))
+        }
+        Ok(polled)
     }
 }
 

@@ -9,6 +9,7 @@ mod lanes;
 mod map;
 mod outbox;
 mod queue;
+mod results;
 mod stream;
 mod wake;
 
@@ -21,7 +22,7 @@ pub use stream::BatchStream;
 
 pub(crate) use collect::{FailFast, Fallible};
 pub(crate) use engine::{Engine, Schedule, Sink, Turn};
-pub(crate) use feed::{Feed, FromIter, FromStream, Next};
+pub(crate) use feed::{Dry, Feed, FromIter, FromStream, Next};
 pub(crate) use lanes::Place;
 pub(crate) use wake::{enclosing_lanes, enclosing_pools};
 

@@ -7,7 +7,7 @@ use core::task::{Context, Waker};
 use smallvec::SmallVec;
 
 use super::map::Map;
-use super::{Batch, Feed, Next, check_limit};
+use super::{Batch, Dry, Feed, Next, check_limit};
 use crate::sync::{Arc, Mutex};
 
 /// A queue of items for work that finds more work, such as a crawl.
@@ -91,12 +91,12 @@ impl<T> Feed for Pool<T> {
     fn next(&mut self, cx: &mut Context<'_>) -> Next<T> {
         let mut queue = self.queue.lock();
         if let Some(item) = queue.items.pop_front() {
-            return Next::Item(item);
+            return Ok(item);
         }
         if !queue.hungry.iter().any(|waker| waker.will_wake(cx.waker())) {
             queue.hungry.push(cx.waker().clone());
         }
-        Next::Empty
+        Err(Dry::Empty)
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

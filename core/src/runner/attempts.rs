@@ -264,7 +264,7 @@ impl<W: Work<Error = E>, E> Attempts<'_, W, E> {
         let (spec, slot) = self.ledger.parts(is_hedge);
         let polled = {
             let _entered = slot.span.enter();
-            slot.flight.poll(self.work.as_mut(), spec, role, lane, cx)
+            slot.flight.poll(self.work.as_mut(), spec, || role, lane, cx)
         };
         if self.ledger.spec.nested {
             self.ledger.follow_inner_effects(&mut lane.run.meter);

@@ -7,6 +7,7 @@ use core::time::Duration;
 
 use super::{Lane, Policy};
 use crate::clock::{NEVER, Nanos};
+use crate::seldom::Seldom;
 use crate::task::Spec;
 use crate::work::{Attempted, Call, Notes, Work};
 use crate::{Failure, FailureKind};
@@ -16,22 +17,23 @@ pub(super) struct Flight {
     /// The attempt's number while it runs, and otherwise 0.
     pub(super) number: u32,
     pub(super) started: Nanos,
-    pub(super) notes: Option<Box<Notes>>,
+    pub(super) notes: Seldom<Box<Notes>>,
     expiry: Expiry,
+    expires: Nanos,
 }
 
-/// When an attempt times out.
+/// What is known of the time at which an attempt times out.
 ///
 /// `started` is the last time read before the attempt, so a slow input iterator may lie between
 /// the two. The timeout therefore counts from the first time read after the attempt began.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Expiry {
     /// The attempt has not had to wait yet.
     #[default]
     Unset,
-    /// That reading is the lane's stamp, which is looked up only if this time comes.
-    NotBefore(Nanos),
-    At(Nanos),
+    /// That reading is the lane's stamp, which is looked up only if `expires` comes.
+    NotBefore,
+    Exact,
 }
 
 /// How an attempt stands to its task's hedge.
@@ -70,25 +72,25 @@ impl Flight {
     }
 
     /// A panic or a timeout is a failure, after which the work's future is still to be dropped.
+    ///
+    /// `role` is a closure so that each caller gets its own copy of the code inside `catching`,
+    /// which the compiler then inlines.
     #[inline(always)]
     pub(super) fn poll<W: Work>(
         &mut self,
         work: Pin<&mut W>,
         spec: &Spec,
-        role: Role,
+        role: impl Fn() -> Role,
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<W::Output, W::Error>> {
-        let polled = catching(
-            #[inline(always)]
-            || work.poll(&mut self.call(spec, role, lane), cx),
-        )?;
+        let polled = catching(|| work.poll(&mut self.call(spec, role(), lane), cx))?;
         lane.run.time_passed();
         if polled.is_ready() {
             return polled;
         }
         let timeout = timeout_of(spec, &lane.run.policy);
-        if timeout != NEVER && self.has_timed_out(timeout, role, lane) {
+        if timeout != NEVER && self.has_timed_out(timeout, role(), lane) {
             return Poll::Ready(Err(timed_out(timeout)));
         }
         Poll::Pending
@@ -97,33 +99,27 @@ impl Flight {
     /// Whether a waiting attempt's time is up. If not, it is polled again by then.
     #[inline(always)]
     fn has_timed_out(&mut self, timeout: Nanos, role: Role, lane: &mut Lane<'_>) -> bool {
-        let at = match self.expiry {
+        if self.expiry == Expiry::Unset {
             // A lane has one stamp, which two attempts cannot share.
-            Expiry::Unset
-                if role == Role::Alone && lane.run.timers.await_stamp(lane.place.lane) =>
-            {
-                let at = self.started.saturating_add(timeout);
-                self.expiry = Expiry::NotBefore(at);
-                at
-            }
-            Expiry::Unset => self.expire_at(lane.now().saturating_add(timeout)),
-            Expiry::NotBefore(at) | Expiry::At(at) => at,
-        };
-        lane.has_reached(at) && self.is_overdue(timeout, lane)
+            let (expiry, from) =
+                if role == Role::Alone && lane.run.timers.await_stamp(lane.place.lane) {
+                    (Expiry::NotBefore, self.started)
+                } else {
+                    (Expiry::Exact, lane.now())
+                };
+            (self.expiry, self.expires) = (expiry, from.saturating_add(timeout));
+        }
+        lane.has_reached(self.expires) && self.is_overdue(timeout, &mut lane.detour())
     }
 
     #[cold]
     fn is_overdue(&mut self, timeout: Nanos, lane: &mut Lane<'_>) -> bool {
-        let Expiry::NotBefore(_) = self.expiry else { return true };
-        lane.now();
-        let at = self.expire_at(lane.run.timers.stamp_of(lane.place.lane).saturating_add(timeout));
-        lane.has_reached(at)
-    }
-
-    #[inline]
-    fn expire_at(&mut self, at: Nanos) -> Nanos {
-        self.expiry = Expiry::At(at);
-        at
+        if self.expiry == Expiry::NotBefore {
+            lane.now();
+            let from = lane.run.timers.stamp_of(lane.place.lane);
+            (self.expiry, self.expires) = (Expiry::Exact, from.saturating_add(timeout));
+        }
+        lane.has_reached(self.expires)
     }
 }
 

@@ -11,12 +11,13 @@ use core::time::Duration;
 use core::{fmt, mem};
 
 use super::attempts::Attempts;
-use super::flight::{Flight, Role, catching, timeout_of};
+use super::flight::{Flight, Role, catching};
 use super::ledger::Ledger;
 use super::trace::Span;
 use super::{Lane, Record, Settled};
-use crate::clock::NEVER;
+use crate::clock::Nanos;
 use crate::gate::Pass;
+use crate::seldom::Seldom;
 use crate::task::Spec;
 use crate::work::{Attempted, Signal, Work};
 use crate::{Failure, Task};
@@ -29,19 +30,29 @@ pin_project_lite::pin_project! {
         // Before `ledger`, so that a call is dropped before its permits go back.
         #[pin]
         work: W,
+        state: State,
         // These three are the ledger's once there is one.
         spec: Spec,
         flight: Flight,
         pass: u64,
-        ledger: Option<Box<Ledger>>,
-        last: Option<Failure<E>>,
+        ledger: Seldom<Box<Ledger>>,
+        last: Seldom<Failure<E>>,
     }
+}
+
+enum State {
+    New,
+    /// Its first attempt runs with no ledger.
+    Running,
+    Booked,
 }
 
 impl<W: Work<Error = E>, E> TaskJob<W, E> {
     #[inline(always)]
     pub(crate) fn new(Task { spec, work }: Task<W>) -> Self {
-        Self { work, spec, flight: Flight::default(), pass: 0, ledger: None, last: None }
+        let state = if spec.is_plain() { State::New } else { State::Booked };
+        let (flight, ledger, last) = Default::default();
+        Self { work, state, spec, flight, pass: 0, ledger, last }
     }
 
     pub(crate) fn work(&self) -> &W {
@@ -51,94 +62,112 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
     /// Drives the task. It must not be polled again after `Ready`.
     #[inline(always)]
     pub(crate) fn poll(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Settled<W::Output, E>> {
-        let mut record = Record::default();
-        let result = ready!(self.poll_stage(&mut record, lane, cx));
-        record.close(lane);
-        Poll::Ready(Settled { record, result })
+        match ready!(self.as_mut().project().poll_plain(lane, cx)) {
+            Ok((value, ran)) => {
+                let (index, ran) = (lane.place.index, ran + lane.close_lap());
+                let name = mem::take(&mut self.project().spec.name);
+                let record = Record { name, index, attempts: 1, ran, queued: 0, notes: None };
+                Poll::Ready(Settled { record, result: Ok(value) })
+            }
+            Err(ended) => self.poll_booked(ended, &mut lane.detour(), cx),
+        }
     }
 
     /// Like [`poll`](Self::poll), for one of the tasks that add up to `record`. After `Ready`, the
     /// caller polls the next one at once, or [closes](Record::close) the record.
     #[inline(always)]
     pub(crate) fn poll_stage(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         record: &mut Record,
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<W::Output, E>> {
-        let mut job = self.project();
-        let mut ended = None;
-        if job.is_plain(lane) {
-            match ready!(job.flight.poll(job.work.as_mut(), job.spec, Role::Alone, lane, cx)) {
-                Ok(value) if job.flight.notes.is_none() && lane.run.lease.leave() => {
-                    job.accept(record, lane);
-                    return Poll::Ready(Ok(value));
-                }
-                result => ended = Some(result),
+        match ready!(self.as_mut().project().poll_plain(lane, cx)) {
+            Ok((value, ran)) => {
+                record.name = mem::take(&mut self.project().spec.name);
+                record.attempts += 1;
+                record.ran = record.ran.saturating_add(ran);
+                Poll::Ready(Ok(value))
+            }
+            Err(ended) => {
+                self.poll_booked(ended, &mut lane.detour(), cx).map(|stage| record.add(stage))
             }
         }
-        job.poll_booked(ended, lane, cx).map(|settled| {
-            record.add(settled.record);
-            settled.result
-        })
+    }
+
+    /// `ended` is the result of an attempt that ran with no ledger, if it has just ended.
+    #[inline(never)]
+    fn poll_booked(
+        self: Pin<&mut Self>,
+        ended: Option<Attempted<W::Output, E>>,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Settled<W::Output, E>> {
+        let Parts { work, state, spec, flight, pass, ledger: books, last } = self.project();
+        *state = State::Booked;
+        let ledger = books.get_or_insert_with(|| {
+            let (spec, flight) = (mem::take(spec), mem::take(flight));
+            Ledger::open(spec, flight, Pass(*pass), cx.waker().data().addr(), lane)
+        });
+        let settled = ready!(Attempts { work, ledger, last }.poll(ended, lane, cx));
+        lane.run.spare_ledgers.extend(books.take());
+        Poll::Ready(settled)
     }
 }
 
 impl<W: Work<Error = E>, E> Parts<'_, W, E> {
-    /// Whether the first attempt runs with no ledger, or can start so now.
+    /// The value and its run time, or the need for a ledger, with the attempt's result if it has one.
     #[inline(always)]
-    fn is_plain(&mut self, lane: &mut Lane<'_>) -> bool {
-        if self.flight.number > 0 {
-            return lane.halt().is_none();
+    fn poll_plain(
+        mut self,
+        lane: &mut Lane<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(W::Output, Nanos), Option<Attempted<W::Output, E>>>> {
+        let is_running = match self.state {
+            State::Running => lane.halt().is_none(),
+            State::New => self.start(lane),
+            State::Booked => false,
+        };
+        if !is_running {
+            return Poll::Ready(Err(None));
         }
-        let (run, spec) = (&*lane.run, &*self.spec);
-        let is_plain = self.ledger.is_none()
-            && run.is_plain
-            && spec.is_plain()
-            && !Span::is_wanted()
-            && (run.policy.timed || timeout_of(spec, &run.policy) == NEVER);
-        if !is_plain || lane.is_halted_by_now() {
+        let polled = self.flight.poll(self.work.as_mut(), self.spec, || Role::Alone, lane, cx);
+        Poll::Ready(match ready!(polled) {
+            Ok(value) if self.flight.notes.is_none() && lane.run.lease.leave() => {
+                Ok((value, self.accept(lane)))
+            }
+            result => Err(Some(result)),
+        })
+    }
+
+    #[inline(always)]
+    fn start(&mut self, lane: &mut Lane<'_>) -> bool {
+        let lacks_clock = self.spec.timeout.is_some() && !lane.run.policy.timed;
+        if !lane.run.is_plain || lacks_clock || Span::is_wanted() || lane.is_halted_by_now() {
             return false;
         }
         let Some(Pass(pass)) = lane.run.lease.enter() else { return false };
-        *self.pass = pass;
+        (*self.state, *self.pass) = (State::Running, pass);
         self.flight.begin(1, lane.start_lap());
         lane.run.meter.running += 1;
         true
     }
 
     #[inline(always)]
-    fn accept(&mut self, record: &mut Record, lane: &mut Lane<'_>) {
+    fn accept(&mut self, lane: &mut Lane<'_>) -> Nanos {
         let now = lane.end_lap();
         lane.run.meter.running -= 1;
-        let accepted = &mut Signal::Accepted { now: Duration::from_nanos(now) };
-        _ = catching::<_, E>(|| self.work.as_mut().signal(accepted));
-        let (index, ran) = (lane.place.index, now - self.flight.started);
-        let own = Record { index, attempts: 1, ran, ..Record::default() };
-        Span::default().end_task(self.spec, &own, None);
-        record.add(Record { name: mem::take(&mut self.spec.name), ..own });
-    }
-
-    /// `ended` is the result of an attempt that ran with no ledger, if it has just ended.
-    #[inline(never)]
-    fn poll_booked(
-        mut self,
-        ended: Option<Attempted<W::Output, E>>,
-        lane: &mut Lane<'_>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Settled<W::Output, E>> {
-        let ledger = self.ledger.get_or_insert_with(|| {
-            let (spec, flight) = (mem::take(self.spec), mem::take(self.flight));
-            Ledger::open(spec, flight, Pass(*self.pass), cx.waker().data().addr(), lane)
+        let work = self.work.as_mut();
+        _ = catching::<_, E>(|| {
+            work.signal(&mut Signal::Accepted { now: Duration::from_nanos(now) })
         });
-        let mut attempts = Attempts { work: self.work.as_mut(), ledger, last: self.last };
-        let settled = ready!(attempts.poll(ended, lane, cx));
-        lane.run.spare_ledgers.extend(self.ledger.take());
-        Poll::Ready(settled)
+        let ran = now - self.flight.started;
+        Span::end_plain_task(self.spec, lane.place.index, ran);
+        ran
     }
 }
 

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::Event;
-use crate::clock::Nanos;
+use crate::clock::{NEVER, Nanos};
 use crate::gate::{GateHandle, Lease};
 use crate::sync::Arc;
 use crate::task::Spec;
@@ -49,7 +49,7 @@ impl Policy {
     #[inline]
     pub(super) fn lease(&self) -> Option<Lease> {
         match (&self.gates[..], &self.pacers[..]) {
-            _ if !self.observers.is_empty() => None,
+            _ if !self.observers.is_empty() || (!self.timed && self.timeout != NEVER) => None,
             ([], []) => Some(Lease::default()),
             ([], [pacer, ..]) => Lease::of_pacer(pacer),
             ([gate], _) => Lease::of_resource(gate),

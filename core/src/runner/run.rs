@@ -6,12 +6,11 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use super::state::Dry;
 use super::{Lane, RunState, Runner};
 use crate::cancel::{Force, Halt};
 use crate::clock::{NEVER, Nanos};
 use crate::gate::Lease;
-use crate::pool::{FailFast, Next, Place, Schedule};
+use crate::pool::{Dry, FailFast, Next, Place, Schedule};
 use crate::{Clock, Failure, Settled, Stopped};
 
 /// How a shape arranges tasks. Its jobs hold [`TaskJob`](super::TaskJob), which do the rest.
@@ -146,23 +145,22 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
     fn next(&mut self, cx: &mut Context<'_>) -> Next<P::Job> {
         self.state.check_tokens();
         if self.state.halt.is_some() && !self.settles_rest {
-            return Next::Done;
+            return Err(Dry::Done);
         }
         // A turn holds hundreds of jobs, which is too long for a page if they do real work.
         if self.clock.poll_turn(cx).is_pending() {
-            return Next::Pending;
+            return Err(Dry::Pending);
         }
         let next = self.plan.next(cx);
         match next {
-            Next::Item(_) => self.state.seats.add_job(),
-            Next::Pending => self.state.input = Some(Dry::Pending),
-            Next::Done => self.state.input = Some(Dry::Done),
-            Next::Empty => {}
+            Ok(_) => self.state.seats.add_job(),
+            Err(dry) => self.state.input = Some(dry),
         }
         next
     }
 
-    #[inline(always)]
+    // Apart from the engine, so that it is compiled once and writes its outcome once.
+    #[inline(never)]
     fn poll_job(
         &mut self,
         job: Pin<&mut P::Job>,
@@ -171,22 +169,24 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
     ) -> Poll<P::Output> {
         let run = &mut self.state;
         run.check_tokens();
-        run.lanes_used = run.lanes_used.max(place.lane + 1);
+        if place.lane >= run.lanes_used {
+            run.lanes_used = place.lane + 1;
+        }
         if !run.seats.take(place.lane) {
             return Poll::Pending;
         }
-        let polled = self.plan.poll_job(
-            job,
-            &mut Lane { run, place, clock: &self.clock, halt: None, is_lapping: false },
-            cx,
-        );
-        if polled.is_ready() {
-            run.seats.remove_job();
+        let mut lane = Lane { run, place, clock: &self.clock, halt: None, is_lapping: false };
+        self.plan.poll_job(job, &mut lane, cx)
+    }
+
+    #[inline(always)]
+    fn after_poll(&mut self, has_ended: bool) {
+        if has_ended {
+            self.state.seats.remove_job();
         }
-        if let Some(lane) = run.seats.seat_next() {
-            run.wake(lane);
+        if let Some(lane) = self.state.seats.seat_next() {
+            self.state.wake(lane);
         }
-        polled
     }
 
     fn end<B>(&mut self, state: B) -> Result<B, Stopped<B>> {
@@ -245,6 +245,11 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         if self.poll_sleep(cx) {
             cx.waker().wake_by_ref();
         }
+    }
+
+    #[inline]
+    fn take_progress(&mut self) -> bool {
+        core::mem::take(&mut self.state.has_advanced)
     }
 
     #[inline]

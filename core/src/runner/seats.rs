@@ -27,7 +27,10 @@ impl Seats {
     /// How many jobs the pool may hold now.
     #[inline]
     pub(super) fn limit(&self) -> usize {
-        self.count.saturating_add(self.aside.len().min(LOOK_AHEAD))
+        match self.aside.len() {
+            0 => self.count,
+            aside => self.count.saturating_add(aside.min(LOOK_AHEAD)),
+        }
     }
 
     /// How many it may come to hold.

@@ -45,14 +45,16 @@ impl Record {
         Self { name, index, attempts, ran, queued, notes: self.notes.take() }
     }
 
-    /// Adds a later stage, whose name it takes.
-    #[inline(always)]
-    pub(super) fn add(&mut self, stage: Self) {
+    /// Adds a later stage, whose name it takes, and gives its result.
+    #[inline]
+    pub(super) fn add<T, E>(&mut self, settled: Settled<T, E>) -> Result<T, Failure<E>> {
+        let Settled { record: stage, result } = settled;
         self.name = stage.name;
         self.attempts += stage.attempts;
         self.ran = self.ran.saturating_add(stage.ran);
         self.queued = self.queued.saturating_add(stage.queued);
         self.add_notes(stage.notes);
+        result
     }
 
     /// Completes the record of the item in `lane`, after its last stage.

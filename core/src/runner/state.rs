@@ -14,7 +14,7 @@ use super::trace::Span;
 use crate::cancel::{Force, Halt, Watch};
 use crate::clock::{NEVER, Nanos, nanos};
 use crate::gate::{Host, Lease, Terms};
-use crate::pool::{Place, enclosing_lanes};
+use crate::pool::{Dry, Place, enclosing_lanes};
 use crate::sync::Arc;
 use crate::work::Call;
 use crate::{Clock, FailureKind, Name, Usage};
@@ -52,24 +52,6 @@ impl Meter {
     }
 }
 
-/// Why a run's input gave no item.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Dry {
-    Pending,
-    Done,
-}
-
-/// What has happened since the clock was last read.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Age {
-    /// No foreign code has run.
-    Fresh,
-    /// Tasks have been polled.
-    SameTurn,
-    /// The run has waited, or its consumer has run.
-    Stale,
-}
-
 /// One run's state. Only the run's own poll touches it, so it needs no lock.
 pub(crate) struct RunState {
     pub(crate) policy: Arc<Policy>,
@@ -87,7 +69,10 @@ pub(crate) struct RunState {
     pub(super) dead_services: Vec<Name>,
     /// The last time read.
     pub(super) latest: Nanos,
-    age: Age,
+    /// Whether no foreign code has run since.
+    is_fresh: bool,
+    /// Whether the run has neither waited nor called its consumer since.
+    is_of_this_turn: bool,
     /// Whether nobody observes the run, and its gates are no more than `lease` can pass.
     pub(super) is_plain: bool,
     pub(super) lease: Lease,
@@ -95,6 +80,8 @@ pub(crate) struct RunState {
     #[expect(clippy::vec_box, reason = "the boxes are what is kept")]
     pub(super) spare_ledgers: Vec<Box<Ledger>>,
     pub(super) begun: bool,
+    /// Whether a job has moved on to another task since the pool last asked.
+    pub(crate) has_advanced: bool,
     /// Whether the input has ended, or has been pending in this turn.
     pub(super) input: Option<Dry>,
     pub(super) span: Span,
@@ -118,11 +105,13 @@ impl RunState {
             lanes_used: 0,
             dead_services: Vec::new(),
             latest: 0,
-            age: Age::Stale,
+            is_fresh: false,
+            is_of_this_turn: false,
             is_plain: false,
             lease: Lease::default(),
             spare_ledgers: Vec::new(),
             begun: false,
+            has_advanced: false,
             input: None,
             span: Span::default(),
             spare_policy: None,
@@ -192,13 +181,13 @@ impl RunState {
     /// Says that a task's code has run, so that the exact time must be read again.
     #[inline]
     pub(crate) fn time_passed(&mut self) {
-        self.age = self.age.max(Age::SameTurn);
+        self.is_fresh = false;
     }
 
     /// Says that any amount of time may have passed.
     #[inline]
     pub(super) fn forget_time(&mut self) {
-        self.age = Age::Stale;
+        (self.is_fresh, self.is_of_this_turn) = (false, false);
     }
 
     /// Has the job in `lane` polled soon.
@@ -224,6 +213,7 @@ impl RunState {
         }
     }
 
+    #[inline(never)]
     fn obey_tokens(&mut self) {
         for n in 0..self.policy.tokens.len() {
             let token = &self.policy.tokens[n];
@@ -234,11 +224,16 @@ impl RunState {
     }
 
     /// Compares the deadline with the last time read.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_deadline(&mut self) {
         if self.latest >= self.terms.deadline {
-            self.stop(Halt::new(Force::Abort, FailureKind::Deadline, "the run's time is up"));
+            self.stop_for_deadline();
         }
+    }
+
+    #[cold]
+    fn stop_for_deadline(&mut self) {
+        self.stop(Halt::new(Force::Abort, FailureKind::Deadline, "the run's time is up"));
     }
 
     #[inline]
@@ -247,7 +242,7 @@ impl RunState {
             self.latest = self.latest.max(clock.read());
             self.timers.stamp(self.latest);
         }
-        self.age = Age::Fresh;
+        (self.is_fresh, self.is_of_this_turn) = (true, true);
         self.latest
     }
 }
@@ -264,6 +259,13 @@ pub struct Lane<'a> {
 }
 
 impl Lane<'_> {
+    /// The same lane for code off the usual path. Lending it a copy keeps this one in registers.
+    #[inline(always)]
+    pub(super) fn detour(&mut self) -> Lane<'_> {
+        let is_lapping = mem::take(&mut self.is_lapping);
+        Lane { is_lapping, ..self.halted(None) }
+    }
+
     /// The same lane, with an order to stop its task. The task's outcome gives that order's cause.
     #[inline]
     pub(crate) fn halted<'a>(&'a mut self, halt: Option<&'a Halt>) -> Lane<'a> {
@@ -276,7 +278,7 @@ impl Lane<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn halt(&self) -> Option<&Halt> {
         match (self.halt, &self.run.halt) {
             (Some(own), Some(run)) if run.force > own.force => Some(run),
@@ -285,44 +287,44 @@ impl Lane<'_> {
     }
 
     /// Reads the clock. On an untimed runner the time is always 0.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn now(&mut self) -> Nanos {
         self.run.now(self.clock)
     }
 
     /// The time without another read, if no task or consumer has run since the last one. A read
     /// costs more than all the rest of an attempt.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn recent(&mut self) -> Nanos {
-        if self.run.age == Age::Fresh { self.run.latest } else { self.now() }
+        if self.run.is_fresh { self.run.latest } else { self.now() }
     }
 
     /// When a plain attempt ends: roughly now. The clock is not read if it has been in this turn,
     /// and then the time since belongs to the next lap, or to [`close_lap`](Self::close_lap). So the
     /// stages of an item add up to its exact time at the cost of one reading.
-    #[inline]
+    #[inline(always)]
     pub(super) fn end_lap(&mut self) -> Nanos {
         self.is_lapping = true;
         // A deadline is checked against the exact time.
-        let is_close = self.run.age == Age::SameTurn && self.run.terms.deadline == NEVER;
+        let is_close = self.run.is_of_this_turn && self.run.terms.deadline == NEVER;
         if is_close { self.run.latest } else { self.now() }
     }
 
     /// When a plain attempt starts.
-    #[inline]
+    #[inline(always)]
     pub(super) fn start_lap(&mut self) -> Nanos {
         if mem::take(&mut self.is_lapping) { self.run.latest } else { self.recent() }
     }
 
     /// The time that the last lap left out.
-    #[inline]
+    #[inline(always)]
     pub(super) fn close_lap(&mut self) -> Nanos {
         let ended = self.run.latest;
         if mem::take(&mut self.is_lapping) { self.recent() - ended } else { 0 }
     }
 
     /// Stops the run if its deadline has passed.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check_deadline(&mut self) {
         if self.run.terms.deadline != NEVER {
             self.recent();
@@ -330,14 +332,14 @@ impl Lane<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn is_halted_by_now(&mut self) -> bool {
         self.check_deadline();
         self.halt().is_some()
     }
 
     /// Whether the time `at` is known to have come. If not, the job is polled again by then.
-    #[inline]
+    #[inline(always)]
     pub(super) fn has_reached(&mut self, at: Nanos) -> bool {
         let reached = self.run.latest >= at;
         if !reached {

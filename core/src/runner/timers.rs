@@ -12,43 +12,53 @@ use crate::clock::{NEVER, Nanos};
 /// that its time has not come, and asks again. So a timeout on a short attempt costs a comparison.
 #[derive(Debug, Default)]
 pub(super) struct Timers {
-    /// An entry is live if it matches `armed`.
+    /// An entry is live if it matches its lane's `armed`.
     heap: BinaryHeap<Reverse<(Nanos, usize)>>,
-    armed: Vec<Nanos>,
-    /// For each lane, the first time read after it asked for a stamp.
-    stamps: Vec<Nanos>,
+    lanes: Vec<LaneTimes>,
     unstamped: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+struct LaneTimes {
+    armed: Nanos,
+    /// The first time read after the lane asked for a stamp.
+    stamp: Nanos,
 }
 
 impl Timers {
     #[inline]
     pub(super) fn wake_at(&mut self, lane: usize, at: Nanos) {
-        if at < self.armed.get(lane).copied().unwrap_or(NEVER) {
+        if at < self.lanes.get(lane).map_or(NEVER, |times| times.armed) {
             self.arm(lane, at);
         }
     }
 
     fn arm(&mut self, lane: usize, at: Nanos) {
-        if self.armed.len() <= lane {
-            self.armed.resize(lane + 16, NEVER);
+        if self.lanes.len() <= lane {
+            self.make_room(lane);
         }
-        self.armed[lane] = at;
+        self.lanes[lane].armed = at;
         self.heap.push(Reverse((at, lane)));
-        if self.heap.len() > 2 * self.armed.len() {
-            let live = self.armed.iter().zip(0..).filter(|&(&at, _)| at != NEVER);
+        if self.heap.len() > 2 * self.lanes.len() {
+            let live = self.lanes.iter().zip(0..).filter(|(times, _)| times.armed != NEVER);
             self.heap.clear();
-            self.heap.extend(live.map(|(&at, lane)| Reverse((at, lane))));
+            self.heap.extend(live.map(|(times, lane)| Reverse((times.armed, lane))));
         }
     }
 
     /// Has the run's next reading of the clock kept for `lane`, which saves a reading of its
     /// own. One lane can wait for that at a time.
-    #[inline]
+    #[inline(always)]
     pub(super) fn await_stamp(&mut self, lane: usize) -> bool {
-        if self.stamps.len() <= lane {
-            self.stamps.resize(lane + 16, 0);
+        if self.lanes.len() <= lane {
+            self.make_room(lane);
         }
         *self.unstamped.get_or_insert(lane) == lane
+    }
+
+    #[cold]
+    fn make_room(&mut self, lane: usize) {
+        self.lanes.resize(lane + 16, LaneTimes { armed: NEVER, stamp: 0 });
     }
 
     #[inline]
@@ -59,12 +69,12 @@ impl Timers {
     #[inline]
     pub(super) fn stamp(&mut self, now: Nanos) {
         if let Some(lane) = self.unstamped.take() {
-            self.stamps[lane] = now;
+            self.lanes[lane].stamp = now;
         }
     }
 
     pub(super) fn stamp_of(&self, lane: usize) -> Nanos {
-        self.stamps[lane]
+        self.lanes[lane].stamp
     }
 
     #[inline]
@@ -78,8 +88,8 @@ impl Timers {
             self.heap.peek().filter(|&&Reverse((at, _))| at <= now)
         {
             self.heap.pop();
-            if self.armed[lane] == at {
-                self.armed[lane] = NEVER;
+            if self.lanes[lane].armed == at {
+                self.lanes[lane].armed = NEVER;
                 due.push_back(lane);
             }
         }

@@ -83,6 +83,13 @@ mod on {
             }
         }
 
+        /// With no subscriber, tracing may still pass the event on to `log`.
+        #[inline]
+        pub(crate) fn end_plain_task(spec: &Spec, index: usize, ran: u64) {
+            let record = Record { index, attempts: 1, ran, ..Record::default() };
+            Self(None).end_task(spec, &record, None);
+        }
+
         #[inline]
         pub(crate) fn end_task(
             &mut self,
@@ -157,6 +164,9 @@ mod off {
 
         #[inline]
         pub(crate) fn end_attempt(&mut self, _: Ending) {}
+
+        #[inline]
+        pub(crate) fn end_plain_task(_: &Spec, _index: usize, _ran: u64) {}
 
         #[inline]
         pub(crate) fn end_task(&mut self, _: &Spec, _: &Record, _: Option<FailureKind>) {}

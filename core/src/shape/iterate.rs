@@ -8,7 +8,7 @@ use core::task::{Context, Poll, ready};
 use super::nest::Nested;
 use super::{ExitReason, Iterated, Workflow};
 use crate::cancel::Halt;
-use crate::pool::Next;
+use crate::pool::{Dry, Next};
 use crate::runner::{Lane, Open, Plan, Run, TaskJob, catching};
 use crate::{Clock, Name, Runner, Task, Usage, Work};
 
@@ -248,15 +248,17 @@ where
         if let Phase::New = self.phase {
             self.judge();
         }
-        let (Phase::Between, Some(state)) = (&self.phase, &self.state) else { return Next::Empty };
+        let (Phase::Between, Some(state)) = (&self.phase, &self.state) else {
+            return Err(Dry::Empty);
+        };
         match catching(|| (self.step)(state)) {
             Ok(task) => {
                 self.phase = Phase::Stepping;
-                Next::Item(TaskJob::new(task))
+                Ok(TaskJob::new(task))
             }
             Err(panic) => {
                 self.phase = Phase::Stopped(ExitReason::Failed(panic));
-                Next::Done
+                Err(Dry::Done)
             }
         }
     }

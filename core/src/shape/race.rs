@@ -7,7 +7,7 @@ use core::task::{Context, Poll, ready};
 
 use super::Workflow;
 use crate::cancel::{Force, Halt};
-use crate::pool::{Fallible, Next};
+use crate::pool::{Dry, Fallible, Next};
 use crate::runner::{Lane, Open, Plan, Run, TaskJob};
 use crate::{Clock, Failure, FailureKind, Runner, Settled, Task, Usage, Work};
 
@@ -135,7 +135,7 @@ impl<I: Iterator<Item = Task<W>>, W: Work<Output = T, Error = E>, T, E> Plan for
     }
 
     fn next(&mut self, _cx: &mut Context<'_>) -> Next<Self::Job> {
-        self.tasks.next().map_or(Next::Done, |task| Next::Item(TaskJob::new(task)))
+        self.tasks.next().map(TaskJob::new).ok_or(Dry::Done)
     }
 
     fn poll_job(

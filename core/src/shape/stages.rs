@@ -108,16 +108,16 @@ impl<Item> Trail<Item> {
 }
 
 /// Runs one of the user's closures. A panic there fails its item alone.
-#[inline]
+#[inline(always)]
 fn isolated<R, X, E>(code: impl FnOnce() -> R) -> Flow<R, X, E> {
-    match catching(code) {
-        Ok(value) => Flow::Value(value),
-        // The outcome bears the last task's name, which did not panic.
-        Err(panic) => {
-            let reason = format!("between stages: {}", panic.reason().unwrap_or_default());
-            Flow::Failed(panic.with_reason(reason))
-        }
-    }
+    catching(code).map_err(between_stages).into()
+}
+
+/// The outcome bears the last task's name, which did not panic.
+#[cold]
+fn between_stages<E>(panic: Failure<E>) -> Failure<E> {
+    let reason = format!("between stages: {}", panic.reason().unwrap_or_default());
+    panic.with_reason(reason)
 }
 
 /// No stage yet: the item is the value.
@@ -156,6 +156,25 @@ pin_project_lite::pin_project! {
     pub enum StageJob<J, W, E> {
         Before { #[pin] job: J },
         At { #[pin] task: TaskJob<W, E>, position: usize },
+        Between,
+    }
+}
+
+impl<J, W: Work<Error = E>, E> StageJob<J, W, E> {
+    /// Moves on to the task that `stage` makes.
+    #[inline(always)]
+    fn advance<X>(
+        mut self: Pin<&mut Self>,
+        position: usize,
+        lane: &mut Lane<'_>,
+        stage: impl FnOnce() -> Task<W>,
+    ) -> Flow<(), X, E> {
+        // With nothing left to drop, the task is built in place.
+        self.set(Self::Between);
+        let flow = isolated(|| self.set(Self::At { task: TaskJob::new(stage()), position }));
+        lane.run.has_advanced = true;
+        lane.run.check_tokens();
+        flow
     }
 }
 
@@ -194,13 +213,12 @@ where
                 StageRef::Before { job } => {
                     value_of!(ready!(self.before.poll(job, trail, lane, cx)))
                 }
+                StageRef::Between => unreachable!("the item has failed"),
                 StageRef::At { task, .. } => {
                     return task.poll_stage(&mut trail.record, lane, cx).map(Flow::from);
                 }
             };
-            let task = value_of!(isolated(|| (self.stage)(trail.item.as_ref(), value)));
-            lane.run.check_tokens();
-            job.set(StageJob::At { task: TaskJob::new(task), position: 0 });
+            value_of!(job.as_mut().advance(0, lane, || (self.stage)(trail.item.as_ref(), value)));
         }
     }
 }
@@ -238,6 +256,7 @@ where
         loop {
             let (flow, position) = match job.as_mut().project() {
                 StageRef::Before { job } => (ready!(self.before.poll(job, trail, lane, cx)), 0),
+                StageRef::Between => unreachable!("the item has failed"),
                 StageRef::At { task, position } => {
                     (ready!(task.poll_stage(&mut trail.record, lane, cx)).into(), *position + 1)
                 }
@@ -246,9 +265,7 @@ where
             let Some(stage) = self.stages.get_mut(position) else {
                 return Poll::Ready(Flow::Value(value));
             };
-            let task = value_of!(isolated(|| stage(value)));
-            lane.run.check_tokens();
-            job.set(StageJob::At { task: TaskJob::new(task), position });
+            value_of!(job.as_mut().advance(position, lane, || stage(value)));
         }
     }
 }

@@ -5,6 +5,7 @@ use alloc::{boxed::Box, vec::Vec};
 use super::{Backoff, Hedge};
 use crate::clock::Nanos;
 use crate::gate::GateHandle;
+use crate::seldom::Seldom;
 use crate::{FailureKind, Name, Usage};
 
 /// What is unset here comes from the runner.
@@ -15,14 +16,14 @@ pub(crate) struct Spec {
     pub(crate) retries: Option<u32>,
     pub(crate) timeout: Option<Nanos>,
     /// The first gate is inline, so that naming one costs no allocation.
-    pub(crate) gate: Option<GateHandle>,
+    pub(crate) gate: Seldom<GateHandle>,
     /// Made by `once`: never repeated, hedged or shared.
     pub(crate) once: bool,
     /// A whole run: it has no retries, timeout or gates of its own, and stops itself.
     pub(crate) nested: bool,
     /// The work may find its result without an attempt.
     pub(crate) shared: bool,
-    pub(crate) rare: Option<Box<Rare>>,
+    pub(crate) rare: Seldom<Box<Rare>>,
 }
 
 /// The settings that most tasks do without.
@@ -47,7 +48,7 @@ pub(crate) struct Route {
 }
 
 impl Spec {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(name: Name) -> Self {
         Self { name, ..Self::default() }
     }
@@ -66,7 +67,7 @@ impl Spec {
     #[inline]
     pub(crate) fn add_gate(&mut self, gate: GateHandle) {
         if self.gate.as_ref().is_none_or(|first| first.is(&gate)) {
-            self.gate = Some(gate);
+            *self.gate = Some(gate);
         } else {
             let more = &mut self.rare_mut().more_gates;
             more.retain(|known| !known.is(&gate));

@@ -11,7 +11,7 @@ use super::node::GraphId;
 use super::outcome::{Entries, Entry};
 use super::vertex::Erased;
 use crate::cancel::{Force, Halt};
-use crate::pool::Next;
+use crate::pool::{Dry, Next};
 use crate::runner::{Lane, Listed, Plan, RunState, TaskJob, catching};
 use crate::{Failure, FailureKind, Name, Settled, Stopped, Task};
 
@@ -175,7 +175,7 @@ impl<E, N: Erased<E> + ?Sized> Plan for Wiring<E, N> {
 
     #[inline]
     fn next(&mut self, _cx: &mut Context<'_>) -> Next<Self::Job> {
-        let Some((index, waited_for)) = self.ready.pop_front() else { return Next::Empty };
+        let Some((index, waited_for)) = self.ready.pop_front() else { return Err(Dry::Empty) };
         self.started += 1;
         let node = &mut self.nodes[index as usize];
         let mut code = node.code.take().expect("a node is ready once");
@@ -190,12 +190,7 @@ impl<E, N: Erased<E> + ?Sized> Plan for Wiring<E, N> {
             }
         };
         let task = task.unwrap_or_else(|| stand_in(code.name(), index));
-        Next::Item(NodeJob {
-            attempts: TaskJob::new(task.wrap(|()| code)),
-            index,
-            waited_for,
-            halt,
-        })
+        Ok(NodeJob { attempts: TaskJob::new(task.wrap(|()| code)), index, waited_for, halt })
     }
 
     #[inline]

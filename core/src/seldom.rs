@@ -1,0 +1,46 @@
+//! An `Option` that is cheap to drop while it is empty.
+
+use core::mem::ManuallyDrop;
+use core::ops::{Deref, DerefMut};
+
+/// A large value's drop code is a call even for `None`, and a task has several such fields. Here
+/// an empty one costs a comparison.
+#[derive(Debug)]
+pub(crate) struct Seldom<T>(ManuallyDrop<Option<T>>);
+
+impl<T> Default for Seldom<T> {
+    #[inline(always)]
+    fn default() -> Self {
+        Self(ManuallyDrop::new(None))
+    }
+}
+
+impl<T> Deref for Seldom<T> {
+    type Target = Option<T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Option<T> {
+        &self.0
+    }
+}
+
+impl<T> DerefMut for Seldom<T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Option<T> {
+        &mut self.0
+    }
+}
+
+impl<T> Drop for Seldom<T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        #[cold]
+        #[inline(never)]
+        fn clear<T>(value: &mut Option<T>) {
+            *value = None;
+        }
+        if self.is_some() {
+            clear(self);
+        }
+    }
+}
