@@ -1,10 +1,11 @@
 //! The one scheduling loop: fill free lanes, poll woken ones, hand results on.
 
 use alloc::vec::Vec;
-use core::fmt;
+
 use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll};
+use core::{fmt, mem};
 
 use super::feed::{Dry, Next};
 use super::lanes::{Lanes, Place};
@@ -112,12 +113,21 @@ pub(crate) struct Engine<S, J> {
     lanes: Lanes<J>,
     pub(crate) schedule: S,
     started: usize,
-    input_done: bool,
+    input: Intake,
     /// Carried between turns, because a stream takes many turns in one poll of its task.
     budget: isize,
-    /// The last turn ran out while starting jobs. The next serves woken ones first, or endless
-    /// ready jobs would starve them.
-    wakes_first: bool,
+}
+
+/// Whether the input may be asked for a job.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Intake {
+    Open,
+    /// A turn ran out while starting jobs, and endless ones would starve those that are woken.
+    /// So these go first, each making room for one new job, while every round sees one end.
+    WakesFirst {
+        has_ended: bool,
+    },
+    Dry(Dry),
 }
 
 // Jobs are pinned on the heap, and nothing else is ever pinned.
@@ -126,14 +136,7 @@ impl<S, J> Unpin for Engine<S, J> {}
 impl<S, J> Engine<S, J> {
     #[inline]
     pub(crate) fn new(schedule: S) -> Self {
-        Self {
-            lanes: Lanes::new(),
-            schedule,
-            started: 0,
-            input_done: false,
-            budget: BUDGET,
-            wakes_first: false,
-        }
+        Self { lanes: Lanes::new(), schedule, started: 0, input: Intake::Open, budget: BUDGET }
     }
 
     pub(crate) fn started(&self) -> usize {
@@ -153,7 +156,7 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
     /// Drops every running job and starts no more.
     #[inline]
     pub(crate) fn close(&mut self) {
-        self.input_done = true;
+        self.input = Intake::Dry(Dry::Done);
         self.lanes = Lanes::new();
         self.schedule.close();
     }
@@ -176,72 +179,81 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
 
     #[inline(always)]
     fn work<K: Sink<S::Output>>(&mut self, sink: &mut K, cx: &mut Context<'_>) -> Turn {
-        let Self { lanes, schedule, started, input_done, budget, wakes_first } = self;
-        let mut input_waits = core::mem::take(wakes_first);
-        let mut pull = !*input_done && !input_waits;
-        // Another round needs a job to have started, advanced or ended in the last one. Otherwise a
-        // job that keeps waking itself would spin here, and exponentially so in nested pools.
+        let Self { lanes, schedule, started, input, budget } = self;
+        if matches!(input, Intake::Dry(Dry::Pending | Dry::Empty)) {
+            *input = Intake::Open;
+        }
+        // Another round needs a job to have started, advanced or ended in the last one. Otherwise
+        // a job that keeps waking itself would spin here, and exponentially so in nested pools.
         let mut progressed = true;
         loop {
-            let mut input_empty = *input_done;
-            'fill: while pull && has_room(schedule, sink, lanes.busy()) {
+            let mut lane = if *input == Intake::Open && has_room(schedule, sink, lanes.busy()) {
                 if *budget <= 0 {
-                    *wakes_first = lanes.busy() > 0;
+                    if lanes.busy() > 0 {
+                        *input = Intake::WakesFirst { has_ended: true };
+                    }
                     return Turn::Yield;
                 }
-                if lanes.is_full() {
-                    lanes.grow(schedule.likely_lanes(), cx.waker());
+                lanes.vacant(|| schedule.likely_lanes(), cx.waker())
+            } else {
+                match input {
+                    _ if lanes.busy() > 0 => {}
+                    Intake::Dry(Dry::Done | Dry::Empty) => return Turn::Idle,
+                    Intake::WakesFirst { .. } => {}
+                    _ => return Turn::Waiting,
                 }
-                let (busy, mut lane) = (lanes.busy(), lanes.vacant());
-                loop {
-                    let polled = match lane.start(*started, schedule, sink, cx) {
-                        Ok(polled) => polled,
-                        Err(dry) => {
-                            *input_done = dry == Dry::Done;
-                            input_empty = dry != Dry::Pending;
-                            // A job or the consumer may refill an empty input in this very turn.
-                            pull = dry == Dry::Empty;
-                            break 'fill;
-                        }
-                    };
-                    (*started, progressed) = (*started + 1, true);
-                    let Poll::Ready(flow) = polled else {
-                        *budget -= PENDING_COST;
-                        break;
-                    };
-                    *budget -= 1;
-                    if flow.is_break() {
-                        return Turn::Broken;
-                    }
-                    if *budget <= 0 || !has_room(schedule, sink, busy) {
-                        break;
-                    }
+                if *budget <= 0 {
+                    return Turn::Yield;
                 }
-            }
-
-            if lanes.busy() == 0 && !input_waits {
-                return if input_empty { Turn::Idle } else { Turn::Waiting };
-            }
-            if *budget <= 0 {
-                return Turn::Yield;
-            }
-            let due = schedule.due();
-            let may_renew = || core::mem::take(&mut progressed) | schedule.take_progress();
-            let Some(lane) = due.or_else(|| lanes.next_woken(may_renew)) else {
-                if core::mem::take(&mut input_waits) {
-                    pull = !*input_done;
+                let due = schedule.due();
+                let may_renew = || match input {
+                    Intake::WakesFirst { has_ended } => mem::take(has_ended),
+                    _ => mem::take(&mut progressed) | schedule.take_progress(),
+                };
+                let Some(woken) = due.or_else(|| lanes.next_woken(may_renew)) else {
+                    let Intake::WakesFirst { .. } = input else { return Turn::Waiting };
+                    *input = Intake::Open;
+                    continue;
+                };
+                // The job or the consumer may refill an empty input.
+                if *input == Intake::Dry(Dry::Empty) {
+                    *input = Intake::Open;
+                }
+                let Some(mut lane) = lanes.get(woken) else { continue };
+                let Poll::Ready(flow) = lane.resume(schedule, sink) else {
+                    *budget -= PENDING_COST;
+                    continue;
+                };
+                (*budget, progressed) = (*budget - 1, true);
+                if flow.is_break() {
+                    return Turn::Broken;
+                }
+                match input {
+                    Intake::Open => {}
+                    Intake::WakesFirst { has_ended } => *has_ended = true,
+                    Intake::Dry(_) => continue,
+                }
+                if !has_room(schedule, sink, lane.busy()) {
                     continue;
                 }
-                return Turn::Waiting;
+                lane
             };
-            match lanes.resume(lane, schedule, sink) {
-                Poll::Pending => *budget -= PENDING_COST,
-                Poll::Ready(flow) => {
-                    *budget -= 1;
-                    progressed = true;
-                    if flow.is_break() {
-                        return Turn::Broken;
-                    }
+
+            // The lane stays vacant while its jobs are ready at their first poll.
+            let (busy, is_open) = (lane.busy(), *input == Intake::Open);
+            loop {
+                let polled = match lane.start(*started, schedule, sink, cx) {
+                    Ok(polled) => polled,
+                    Err(dry) => break *input = Intake::Dry(dry),
+                };
+                (*started, progressed) = (*started + 1, true);
+                let Poll::Ready(flow) = polled else { break *budget -= PENDING_COST };
+                *budget -= 1;
+                if flow.is_break() {
+                    return Turn::Broken;
+                }
+                if *budget <= 0 || !is_open || !has_room(schedule, sink, busy) {
+                    break;
                 }
             }
         }

@@ -6,7 +6,7 @@ use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
-use super::wake::{BLOCK, LentWaker, Wakes};
+use super::wake::{BLOCK, WakeBit, Wakes};
 use super::{Next, Schedule, Sink};
 
 /// The first block stays within this many bytes, so that a few large jobs take little memory.
@@ -58,11 +58,6 @@ impl<J> Lanes<J> {
     }
 
     #[inline]
-    pub(super) fn is_full(&self) -> bool {
-        self.vacant == NONE
-    }
-
-    #[inline]
     pub(super) fn set_parent(&mut self, parent: &Waker) {
         if let Some(wakes) = &mut self.wakes {
             wakes.set_parent(parent);
@@ -81,7 +76,7 @@ impl<J> Lanes<J> {
 
     /// Adds a block, doubling the lanes up to a full block but staying within `most` if it can.
     #[inline(never)]
-    pub(super) fn grow(&mut self, most: usize, parent: &Waker) {
+    fn grow(&mut self, most: usize, parent: &Waker) {
         let wanted = self.capacity.max(FIRST_BLOCK_BYTES / size_of::<Slot<J>>());
         let room = if most > self.capacity { most - self.capacity } else { self.capacity };
         let len = wanted.min(room).clamp(1, BLOCK);
@@ -100,84 +95,53 @@ impl<J> Lanes<J> {
         self.vacant = base;
     }
 
-    /// The lane that the next job starts in. The lanes must not be full.
+    /// The lane that the next job starts in. `most` is the number of lanes likely to be needed.
     #[inline(always)]
-    pub(super) fn vacant(&mut self) -> Vacancy<'_, J> {
-        let Self { first, later, wakes, vacant, busy, .. } = self;
-        let (Some(slot), Some(wakes)) = (slot(first, later, *vacant), wakes) else {
-            unreachable!("no lane is vacant")
-        };
-        Vacancy { slot, waker: wakes.waker(*vacant), lane: *vacant, vacant, busy }
+    pub(super) fn vacant(&mut self, most: impl FnOnce() -> usize, parent: &Waker) -> Lane<'_, J> {
+        if self.vacant == NONE {
+            self.grow(most(), parent);
+        }
+        self.get(self.vacant).expect("the vacant lane exists")
     }
 
-    /// Polls the job in `lane`, if there is one: a wake may be older than its job's end.
+    /// `None` for a number that no lane has.
     #[inline(always)]
-    pub(super) fn resume<S: Schedule<Job = J>>(
-        &mut self,
-        lane: usize,
-        schedule: &mut S,
-        sink: &mut impl Sink<S::Output>,
-    ) -> Polled {
+    pub(super) fn get(&mut self, number: usize) -> Option<Lane<'_, J>> {
         let Self { first, later, wakes, vacant, busy, .. } = self;
-        let (Some(slot), Some(wakes)) = (slot(first, later, lane), wakes) else {
-            return Poll::Pending;
+        let block = match (number / BLOCK).checked_sub(1) {
+            None => first,
+            Some(n) => later.get_mut(n)?,
         };
-        drive(slot, lane, &wakes.waker(lane), schedule, sink, || {
-            *busy -= 1;
-            core::mem::replace(vacant, lane)
-        })
+        // SAFETY: the elements of a pinned slice are pinned. Nothing is moved here, the slot leaves
+        // only behind `Pin`, and a block is only ever dropped in place.
+        let slot = unsafe {
+            Pin::new_unchecked(block.as_mut().get_unchecked_mut().get_mut(number % BLOCK)?)
+        };
+        Some(Lane { slot, bit: wakes.as_ref()?.bit(number), number, vacant, busy })
     }
 }
 
 /// `Ready` once a job has ended, with the sink's answer to its result.
-pub(super) type Polled = Poll<ControlFlow<()>>;
+type Polled = Poll<ControlFlow<()>>;
 
-/// Polls the job in `slot`. If it ends, its result goes to `sink`, and the slot is linked to the
-/// vacant lane that `vacate` gives.
-#[inline(always)]
-fn drive<S: Schedule, K: Sink<S::Output>>(
-    mut slot: Pin<&mut Slot<S::Job>>,
-    lane: usize,
-    waker: &Waker,
-    schedule: &mut S,
-    sink: &mut K,
-    vacate: impl FnOnce() -> usize,
-) -> Polled {
-    let SlotRef::Busy { index: &mut index, job } = slot.as_mut().project() else {
-        return Poll::Pending;
-    };
-    let polled = schedule.poll_job(job, Place { index, lane }, &mut Context::from_waker(waker));
-    let Poll::Ready(output) = polled else {
-        schedule.after_poll(false);
-        return Poll::Pending;
-    };
-    // A consumer must find the job gone. Any other sink goes first, which saves copying the result.
-    let end = |schedule: &mut S| {
-        slot.set(Slot::Vacant { next: vacate() });
-        schedule.after_poll(true);
-    };
-    Poll::Ready(if K::IS_CONSUMER {
-        end(schedule);
-        schedule.time_passed();
-        sink.put(index, output)
-    } else {
-        let flow = sink.put(index, output);
-        end(schedule);
-        flow
-    })
-}
-
-/// The first vacant lane. It stays that while its jobs are ready at their first poll.
-pub(super) struct Vacancy<'a, J> {
+/// One lane, with the means to keep the list of vacant ones.
+pub(super) struct Lane<'a, J> {
     slot: Pin<&'a mut Slot<J>>,
-    waker: LentWaker<'a>,
-    lane: usize,
+    bit: WakeBit<'a>,
+    number: usize,
     vacant: &'a mut usize,
     busy: &'a mut usize,
 }
 
-impl<J> Vacancy<'_, J> {
-    /// Takes the schedule's next job and polls it at once. After `Pending` the lane is taken.
+impl<J> Lane<'_, J> {
+    /// As [`Lanes::busy`].
+    #[inline(always)]
+    pub(super) fn busy(&self) -> usize {
+        *self.busy
+    }
+
+    /// Takes the schedule's next job and polls it at once. This must be the first vacant lane, and
+    /// after `Pending` it is taken.
     #[inline(always)]
     pub(super) fn start<S: Schedule<Job = J>>(
         &mut self,
@@ -196,29 +160,60 @@ impl<J> Vacancy<'_, J> {
         unsafe {
             core::ptr::write(self.slot.as_mut().get_unchecked_mut(), Slot::Busy { index, job });
         }
-        let polled = drive(self.slot.as_mut(), self.lane, &self.waker, schedule, sink, || next);
+        let polled = self.poll(schedule, sink, |_| next);
         if polled.is_pending() {
             *self.vacant = next;
             *self.busy += 1;
         }
         Ok(polled)
     }
-}
 
-#[inline(always)]
-fn slot<'a, J>(
-    first: &'a mut Block<J>,
-    later: &'a mut [Block<J>],
-    lane: usize,
-) -> Option<Pin<&'a mut Slot<J>>> {
-    let block = match (lane / BLOCK).checked_sub(1) {
-        None => first,
-        Some(n) => later.get_mut(n)?,
-    };
-    // SAFETY: the elements of a pinned slice are pinned. Nothing is moved here, the slot leaves
-    // only behind `Pin`, and a block is only ever dropped in place.
-    unsafe {
-        let slots = block.as_mut().get_unchecked_mut();
-        Some(Pin::new_unchecked(slots.get_mut(lane % BLOCK)?))
+    /// Polls the job, if there is one: a wake may be older than its job's end. After `Ready` this
+    /// is the first vacant lane.
+    #[inline(always)]
+    pub(super) fn resume<S: Schedule<Job = J>>(
+        &mut self,
+        schedule: &mut S,
+        sink: &mut impl Sink<S::Output>,
+    ) -> Polled {
+        self.poll(schedule, sink, |lane| {
+            *lane.busy -= 1;
+            core::mem::replace(lane.vacant, lane.number)
+        })
+    }
+
+    /// If the job ends, its result goes to `sink`, and `vacate` gives the next vacant lane.
+    #[inline(always)]
+    fn poll<S: Schedule<Job = J>, K: Sink<S::Output>>(
+        &mut self,
+        schedule: &mut S,
+        sink: &mut K,
+        vacate: impl FnOnce(&mut Self) -> usize,
+    ) -> Polled {
+        let SlotRef::Busy { index: &mut index, job } = self.slot.as_mut().project() else {
+            return Poll::Pending;
+        };
+
+        let (place, waker) = (Place { index, lane: self.number }, self.bit.waker());
+        let polled = schedule.poll_job(job, place, &mut Context::from_waker(&waker));
+        let Poll::Ready(output) = polled else {
+            schedule.after_poll(false);
+            return Poll::Pending;
+        };
+        let end = |schedule: &mut S| {
+            let next = vacate(self);
+            self.slot.set(Slot::Vacant { next });
+            schedule.after_poll(true);
+        };
+        // A consumer must find the job gone. Any other sink goes first, which saves a copy.
+        Poll::Ready(if K::IS_CONSUMER {
+            end(schedule);
+            schedule.time_passed();
+            sink.put(index, output)
+        } else {
+            let flow = sink.put(index, output);
+            end(schedule);
+            flow
+        })
     }
 }

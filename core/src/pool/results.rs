@@ -5,8 +5,6 @@ use alloc::vec::Vec;
 use core::mem::{self, ManuallyDrop, MaybeUninit};
 use core::ops::ControlFlow;
 
-use smallvec::SmallVec;
-
 use super::Sink;
 
 /// A size hint reserves at most this much, since it may be wrong.
@@ -19,15 +17,14 @@ pub(super) struct Results<T> {
     slots: Vec<MaybeUninit<T>>,
     /// How many results arrived in order from the start. Often that is all of them.
     in_order: usize,
-    /// Has a bit for every slot.
-    early: SmallVec<[usize; 2]>,
+    early: Vec<usize>,
     expected: usize,
 }
 
 impl<T> Results<T> {
     #[inline]
     pub(super) fn new() -> Self {
-        Self { slots: Vec::new(), in_order: 0, early: SmallVec::new(), expected: 0 }
+        Self { slots: Vec::new(), in_order: 0, early: Vec::new(), expected: 0 }
     }
 
     #[inline]
@@ -43,12 +40,18 @@ impl<T> Results<T> {
         let is_reserved =
             index < trusted && self.slots.try_reserve_exact(trusted - self.slots.len()).is_ok();
         let len = if is_reserved { trusted } else { least };
-        self.early.resize(len.div_ceil(BITS), 0);
+
         self.slots.resize_with(len, MaybeUninit::uninit);
     }
 
+    #[cold]
+    fn add_bits(&mut self) {
+        self.early.resize(self.slots.len().div_ceil(BITS), 0);
+    }
+
     fn is_filled(&self, index: usize) -> bool {
-        index < self.in_order || self.early[index / BITS] >> (index % BITS) & 1 == 1
+        index < self.in_order
+            || self.early.get(index / BITS).is_some_and(|word| word >> (index % BITS) & 1 == 1)
     }
 
     /// The results up to the first gap.
@@ -62,7 +65,7 @@ impl<T> Results<T> {
             }
         }
         self.drop_from(len);
-        (self.in_order, self.early) = (0, SmallVec::new());
+        (self.in_order, self.early) = (0, Vec::new());
         let mut slots = ManuallyDrop::new(mem::take(&mut self.slots));
         // SAFETY: the first `len` slots are filled, and are no longer ours. `MaybeUninit<T>` has
         // the layout of `T`, so the allocation is that of a `Vec<T>` of this capacity.
@@ -100,6 +103,9 @@ impl<T> Sink<T> for Results<T> {
         if index == self.in_order {
             self.in_order += 1;
         } else {
+            if index / BITS >= self.early.len() {
+                self.add_bits();
+            }
             self.early[index / BITS] |= 1 << (index % BITS);
         }
         ControlFlow::Continue(())

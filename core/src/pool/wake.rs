@@ -162,17 +162,28 @@ impl Wakes {
         Some(lane)
     }
 
-    /// Lends `lane`'s waker, without touching the count.
     #[inline]
-    pub(super) fn waker(&self, lane: usize) -> LentWaker<'_> {
+    pub(super) fn bit(&self, lane: usize) -> WakeBit<'_> {
         let word = match (lane / BLOCK).checked_sub(1) {
             None => self.bell.as_ptr().wrapping_byte_add(offset_of!(Bell, first)).cast(),
             Some(later) => self.later_words[later].as_ptr(),
         };
         let data = word.wrapping_byte_add(offset_of!(Word, offsets) + lane % BLOCK);
-        // SAFETY: `data` points into `offsets` with the whole word's provenance, as `VTABLE`
-        // expects. The waker borrows our count: it is never dropped, and its type borrows `self`.
-        LentWaker(ManuallyDrop::new(unsafe { Waker::new(data.cast(), &VTABLE) }), PhantomData)
+        WakeBit(data.cast(), PhantomData)
+    }
+}
+
+/// Points to a lane's byte in `Word::offsets`, with the whole word's provenance.
+#[derive(Clone, Copy)]
+pub(super) struct WakeBit<'a>(*const (), PhantomData<&'a Wakes>);
+
+impl<'a> WakeBit<'a> {
+    /// Lends the lane's waker, without touching the count.
+    #[inline]
+    pub(super) fn waker(self) -> LentWaker<'a> {
+        // SAFETY: the pointer is what `VTABLE` expects. The waker borrows the pool's count: it is
+        // never dropped, and its type borrows `Wakes`.
+        LentWaker(ManuallyDrop::new(unsafe { Waker::new(self.0, &VTABLE) }), PhantomData)
     }
 }
 
@@ -224,7 +235,7 @@ static VTABLE: RawWakerVTable = RawWakerVTable::new(clone, wake, wake_by_ref, dr
 /// Finds a waker's word and its bit there.
 ///
 /// # Safety
-/// Here and in the vtable's functions, `data` is that of a live waker made by `Wakes::waker` or
+/// Here and in the vtable's functions, `data` is that of a live waker made by `WakeBit::waker` or
 /// `clone`.
 #[inline]
 unsafe fn locate(data: *const ()) -> (*mut Word, usize) {
