@@ -20,7 +20,8 @@ use loom::sync::Notify;
 use loom::sync::atomic::{AtomicBool, AtomicUsize};
 use loom::thread::{self, JoinHandle};
 
-const BLOCK: usize = usize::BITS as usize;
+/// The lanes of a full block.
+const BLOCK: usize = (usize::BITS - usize::BITS.ilog2()) as usize;
 
 fn model(check: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
@@ -85,6 +86,7 @@ impl Remote {
     }
 
     /// A job that ends once another thread has finished `steps` steps, with a wake after each.
+    /// The last consumes the waker.
     fn job(&self, steps: usize) -> impl Future<Output = ()> + use<> {
         let flags = Rc::new(Vec::from_iter((0..steps).map(|_| AtomicBool::new(false))));
         let mut remote = Some(self.clone());
@@ -92,10 +94,12 @@ impl Remote {
             if let Some(remote) = remote.take() {
                 let (flags, waker) = (flags.clone(), cx.waker().clone());
                 remote.spawn(move || {
-                    for flag in &*flags {
+                    for flag in &flags[1..] {
                         flag.store(true, Relaxed);
                         waker.wake_by_ref();
                     }
+                    flags[0].store(true, Relaxed);
+                    waker.wake();
                 });
                 return Poll::Pending;
             }
@@ -140,6 +144,9 @@ fn run_lanes(lanes: &'static [usize], steps: usize, parents: &'static [usize]) {
             all[last].finish(&mut run);
         }
         remote.join();
+        let signal = Arc::downgrade(&all[0].notify);
+        drop((run, all));
+        assert_eq!(signal.strong_count(), 0, "the parent's waker leaked");
     });
 }
 

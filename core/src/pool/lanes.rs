@@ -6,7 +6,7 @@ use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 
-use super::wake::{BLOCK, WakeBit, Wakes};
+use super::wake::{BLOCK, LANES, WakeBit, Wakes};
 use super::{Next, Schedule, Sink};
 
 /// The first block stays within this many bytes, so that a few large jobs take little memory.
@@ -74,12 +74,12 @@ impl<J> Lanes<J> {
         })
     }
 
-    /// Adds a block, doubling the lanes up to a full block but staying within `most` if it can.
+    /// Adds a block, which makes four times the lanes or is full, but stays within `most` if it can.
     #[inline(never)]
     fn grow(&mut self, most: usize, parent: &Waker) {
-        let wanted = self.capacity.max(FIRST_BLOCK_BYTES / size_of::<Slot<J>>());
+        let wanted = (3 * self.capacity).max(FIRST_BLOCK_BYTES / size_of::<Slot<J>>());
         let room = if most > self.capacity { most - self.capacity } else { self.capacity };
-        let len = wanted.min(room).clamp(1, BLOCK);
+        let len = wanted.min(room).clamp(1, LANES);
         let base = if self.wakes.is_some() { (self.later.len() + 1) * BLOCK } else { 0 };
         let slots =
             (1..len + 1).map(|n| Slot::Vacant { next: if n < len { base + n } else { NONE } });

@@ -7,11 +7,14 @@
 //!
 //! A waker is a pointer to its lane's byte in [`Word::offsets`], and owns one count of
 //! [`Bell::refs`]. Wakers never point into the jobs' storage, so they may outlive the pool.
+//!
+//! A waker that is consumed by its wake leaves its count in the word's high bits if it can, in the
+//! same atomic operation, and the pool gives those counts up together.
 #![allow(unsafe_code)]
 
 use alloc::{boxed::Box, vec::Vec};
 use core::marker::PhantomData;
-use core::mem::{ManuallyDrop, offset_of};
+use core::mem::{ManuallyDrop, MaybeUninit, offset_of};
 use core::ops::Deref;
 use core::ptr::{self, NonNull};
 use core::task::{RawWaker, RawWakerVTable, Waker};
@@ -20,12 +23,27 @@ use crate::sync::AtomicWaker;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use crate::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
-/// The most lanes in a block: one for each bit of a word.
+/// How far apart the numbers of two blocks' first lanes are.
 pub(super) const BLOCK: usize = usize::BITS as usize;
 
+/// The most lanes in a block. The rest of a word's bits can hold one count for each.
+pub(super) const LANES: usize = BLOCK - BLOCK.ilog2() as usize;
+
+/// One count in a word. There are none in a word with no lane's bit set.
+const COUNT: usize = 1 << LANES;
+
+/// The word of a pool that is gone. It is not zero and has no room, so a wake does nothing.
+const CLOSED: usize = usize::MAX;
+
+/// Keeps three things on separate cache lines: what the pool's thread writes to clone a waker, what
+/// another thread writes to wake it, and what both only read.
+type Gap = MaybeUninit<[u8; 56]>;
+
 /// What the pool and all its wakers share. It and its words are freed when `refs` reaches zero.
+#[repr(C)]
 struct Bell {
     refs: AtomicUsize,
+    _gap: Gap,
     /// The stack of words, other than `first`, that have a bit set.
     rung: AtomicPtr<Word>,
     /// Never written after creation, so that waking it takes no lock and no atomic write.
@@ -39,15 +57,17 @@ struct Bell {
 }
 
 /// The wake bits of one block. Only its atomics change once a waker can see it.
+#[repr(C)]
 struct Word {
     woken: AtomicUsize,
     /// Written only by the wake that found `woken` zero, and read before `woken` is cleared.
     next_rung: AtomicPtr<Word>,
+    _gap: Gap,
     bell: *const Bell,
     older: *mut Word,
     block: usize,
     /// `offsets[i] == i`, which leads from a waker's pointer back to its word and bit.
-    offsets: [u8; BLOCK],
+    offsets: [u8; LANES],
 }
 
 impl Word {
@@ -56,11 +76,25 @@ impl Word {
         Self {
             woken: AtomicUsize::new(0),
             next_rung: AtomicPtr::new(ptr::null_mut()),
+            _gap: Gap::uninit(),
             bell,
             older,
             block,
             offsets: core::array::from_fn(|lane| lane as u8),
         }
+    }
+}
+
+impl Bell {
+    /// Replaces a word's value, gives up the counts in it, and returns its wake bits. Only the pool
+    /// calls it, whose own count keeps `refs` above zero and later publishes this write.
+    #[inline]
+    fn empty(&self, word: &Word, replacement: usize) -> usize {
+        let woken = word.woken.swap(replacement, AcqRel);
+        if woken >= COUNT {
+            self.refs.fetch_sub(woken / COUNT, Relaxed);
+        }
+        woken % COUNT
     }
 }
 
@@ -87,6 +121,7 @@ impl Wakes {
     pub(super) fn new(parent: &Waker) -> Self {
         let bell = NonNull::from(Box::leak(Box::new(Bell {
             refs: AtomicUsize::new(1),
+            _gap: Gap::uninit(),
             rung: AtomicPtr::new(ptr::null_mut()),
             first_parent: parent.clone(),
             moved: AtomicBool::new(false),
@@ -138,7 +173,7 @@ impl Wakes {
         debug_assert!(self.bits == 0 && self.taken.is_null());
         // A wake that these loads miss found zero, so it wakes the parent itself.
         if self.bell().first.woken.load(Relaxed) != 0 {
-            self.bits = self.bell().first.woken.swap(0, AcqRel);
+            self.bits = self.bell().empty(&self.bell().first, 0);
             self.base = 0;
         }
         if !self.bell().rung.load(Relaxed).is_null() {
@@ -154,7 +189,7 @@ impl Wakes {
             let word = unsafe { self.taken.as_ref() }?;
             self.taken = word.next_rung.load(Relaxed);
             // A word on the stack is never zero. Clearing it lets a wake push it again.
-            self.bits = word.woken.swap(0, AcqRel);
+            self.bits = self.bell().empty(word, 0);
             self.base = word.block * BLOCK;
         }
         let lane = self.base + self.bits.trailing_zeros() as usize;
@@ -202,8 +237,14 @@ impl Deref for LentWaker<'_> {
 impl Drop for Wakes {
     #[inline]
     fn drop(&mut self) {
-        let moved = self.bell().moved.load(Relaxed);
-        let _later_parent = moved.then(|| self.bell().later_parent.take());
+        let bell = self.bell();
+        // With no count but ours there is no waker, and none can be made.
+        if bell.refs.load(Relaxed) > 1 {
+            // SAFETY: our count keeps the words alive.
+            let later = self.later_words.iter().map(|word| unsafe { word.as_ref() });
+            later.chain([&bell.first]).for_each(|word| _ = bell.empty(word, CLOSED));
+        }
+        let _later_parent = bell.moved.load(Relaxed).then(|| bell.later_parent.take());
         // SAFETY: we own a count and do not use the bell again.
         unsafe { release(self.bell.as_ptr()) }
     }
@@ -257,6 +298,14 @@ unsafe fn clone(data: *const ()) -> RawWaker {
 }
 
 unsafe fn wake(data: *const ()) {
+    // SAFETY: the waker is live.
+    let (word, bit) = unsafe { locate(data) };
+    // A wake that finds the word zero goes on to use the bell, so it needs its count.
+    let with_count = |woken: usize| (woken | bit).checked_add(COUNT).filter(|_| woken != 0);
+    // SAFETY: our count keeps the word alive until this succeeds, and then we are done with it.
+    if unsafe { (*word).woken.fetch_update(Release, Relaxed, with_count) }.is_ok() {
+        return;
+    }
     // SAFETY: we were given the waker's count. As a `Waker` it is released even if the parent's
     // wake panics.
     let _count = unsafe { Waker::new(data, &VTABLE) };

@@ -42,7 +42,7 @@ impl Reference {
 
 fn compare(seed: u64) {
     let mut random = Rng::with_seed(seed);
-    let lanes = [1, 2, 5, 63, 64, 65, 130, 300, usize::MAX][random.usize(..9)];
+    let lanes = [1, 2, 5, 58, 59, 64, 130, 300, usize::MAX][random.usize(..9)];
     let (count, ordered) = (random.usize(..scaled(500, 90)), random.bool());
     let jobs = &RefCell::new(Vec::from_iter((0..count).map(|_| Job {
         may_finish: random.u8(..4) == 0,

@@ -59,6 +59,21 @@ fn wakers_outlive_the_pool_and_then_free_the_parents() {
 }
 
 #[test]
+fn more_consumed_wakers_than_a_word_can_count_are_all_given_up() {
+    for is_polled_again in [false, true] {
+        let (parent, wakers) = (Parent::new(), RefCell::default());
+        let mut run = map(0..200, 200, |_| two_polls(&wakers));
+        assert!(parent.settle(&mut run).is_pending());
+        for waker in wakers.take() {
+            (0..100).for_each(|_| Waker::wake(waker.clone()));
+        }
+        assert!(!is_polled_again || parent.settle(&mut run).is_ready());
+        drop((run, wakers.take()));
+        assert_eq!(parent.clones(), 0);
+    }
+}
+
+#[test]
 fn a_clone_of_a_lanes_waker_is_known_to_be_the_same() {
     let wakers = RefCell::default();
     assert!(Parent::new().settle(&mut map(0..2, 2, |_| two_polls(&wakers))).is_pending());

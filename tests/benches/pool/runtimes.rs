@@ -15,6 +15,7 @@ use crate::jobs::{answer, inputs};
 use crate::peers::{self, InOrder};
 
 const NAP: Duration = Duration::from_millis(1);
+const SIZES: [(usize, usize); 2] = [(1_000, 64), (100_000, 10_000)];
 const SOCKETS: usize = 64;
 
 /// One row of `$count` jobs made by `$job`, with each contestant run by `$run`.
@@ -32,15 +33,20 @@ pub(crate) fn rows(bench: &mut Bench) {
     let tokio = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let _context = tokio.enter();
 
-    let (ask, questions) = mpsc::channel::<(u64, oneshot::Sender<u64>)>();
-    std::thread::spawn(move || {
-        questions.iter().for_each(|(input, reply)| _ = reply.send(answer(input)))
-    });
-    let from_thread = |input| {
-        let (reply, answer) = oneshot::channel();
-        ask.send((input, reply)).unwrap();
-        async { answer.await.unwrap() }
-    };
+    for (name, sleeps) in [("thread", true), ("busy thread", false)] {
+        let ask = answering_thread(sleeps);
+        let from_thread = |input| {
+            let (reply, answer) = oneshot::channel();
+            ask.send((input, reply)).unwrap();
+            async { answer.await.unwrap() }
+        };
+        for (count, lanes) in SIZES {
+            let on_tokio = format!("{name} tokio");
+            row!(bench, on_tokio, count, lanes, |run| tokio.block_on(run), from_thread);
+            row!(bench, format!("{name} smol"), count, lanes, smol::block_on, from_thread);
+        }
+    }
+
     let tokio_nap = |input| async move {
         tokio::time::sleep(NAP).await;
         answer(input)
@@ -49,9 +55,7 @@ pub(crate) fn rows(bench: &mut Bench) {
         smol::Timer::after(NAP).await;
         answer(input)
     };
-    for (count, lanes) in [(1_000, 64), (100_000, 10_000)] {
-        row!(bench, "thread tokio", count, lanes, |run| tokio.block_on(run), from_thread);
-        row!(bench, "thread smol", count, lanes, smol::block_on, from_thread);
+    for (count, lanes) in SIZES {
         row!(bench, "timers tokio", count, lanes, |run| tokio.block_on(run), tokio_nap);
         row!(bench, "timers smol", count, lanes, smol::block_on, smol_nap);
     }
@@ -75,6 +79,22 @@ pub(crate) fn rows(bench: &mut Bench) {
     }
     row!(bench, "sockets tokio", 1_000, SOCKETS, |run| tokio.block_on(run), echo!(tokio_sockets));
     row!(bench, "sockets smol", 1_000, SOCKETS, smol::block_on, echo!(smol_sockets));
+}
+
+/// A thread that answers at once, until the sender is dropped. Between questions it `sleeps`, and
+/// then the row is mostly the time that the system takes to wake a thread. Otherwise it spins.
+fn answering_thread(sleeps: bool) -> mpsc::Sender<(u64, oneshot::Sender<u64>)> {
+    let (ask, questions) = mpsc::channel::<(u64, oneshot::Sender<u64>)>();
+    std::thread::spawn(move || {
+        loop {
+            match if sleeps { questions.recv().map_err(Into::into) } else { questions.try_recv() } {
+                Ok((input, reply)) => _ = reply.send(answer(input)),
+                Err(mpsc::TryRecvError::Empty) => std::hint::spin_loop(),
+                Err(mpsc::TryRecvError::Disconnected) => return,
+            }
+        }
+    });
+    ask
 }
 
 /// Returns the means to open a connection to a new server on loopback.
