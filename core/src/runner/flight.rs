@@ -39,6 +39,8 @@ enum Expiry {
 /// How an attempt stands to its task's hedge.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
+    /// It has no hedge, and no ledger.
+    Plain,
     Alone,
     Hedged,
     Hedge,
@@ -58,7 +60,7 @@ impl Flight {
     #[inline(always)]
     pub(super) fn call<'a>(&'a mut self, spec: &'a Spec, role: Role, lane: &'a Lane) -> Call<'a> {
         Call {
-            spec,
+            spec: (role != Role::Plain).then_some(spec),
             notes: &mut self.notes,
             number: self.number,
             index: lane.place.index,
@@ -101,12 +103,13 @@ impl Flight {
     fn has_timed_out(&mut self, timeout: Nanos, role: Role, lane: &mut Lane<'_>) -> bool {
         if self.expiry == Expiry::Unset {
             // A lane has one stamp, which two attempts cannot share.
-            let (expiry, from) =
-                if role == Role::Alone && lane.run.timers.await_stamp(lane.place.lane) {
-                    (Expiry::NotBefore, self.started)
-                } else {
-                    (Expiry::Exact, lane.now())
-                };
+            let (expiry, from) = if matches!(role, Role::Plain | Role::Alone)
+                && lane.run.timers.await_stamp(lane.place.lane)
+            {
+                (Expiry::NotBefore, self.started)
+            } else {
+                (Expiry::Exact, lane.now())
+            };
             (self.expiry, self.expires) = (expiry, from.saturating_add(timeout));
         }
         lane.has_reached(self.expires) && self.is_overdue(timeout, &mut lane.detour())

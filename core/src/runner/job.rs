@@ -55,6 +55,14 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
         Self { work, state, spec, flight, pass: 0, ledger, last }
     }
 
+    /// A job for [`poll_stage`](Self::poll_stage). `record` takes the task's name at once, which is
+    /// cheaper than copying it there later.
+    #[inline(always)]
+    pub(crate) fn stage(mut task: Task<W>, record: &mut Record) -> Self {
+        record.name = mem::take(&mut task.spec.name);
+        Self::new(task)
+    }
+
     pub(crate) fn work(&self) -> &W {
         &self.work
     }
@@ -69,6 +77,7 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
         match ready!(self.as_mut().project().poll_plain(lane, cx)) {
             Ok((value, ran)) => {
                 let (index, ran) = (lane.place.index, ran + lane.close_lap());
+                Span::end_plain_task(&self.spec.name, self.spec.kind, index, ran);
                 let name = mem::take(&mut self.project().spec.name);
                 let record = Record { name, index, attempts: 1, ran, queued: 0, notes: None };
                 Poll::Ready(Settled { record, result: Ok(value) })
@@ -88,12 +97,15 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
     ) -> Poll<Attempted<W::Output, E>> {
         match ready!(self.as_mut().project().poll_plain(lane, cx)) {
             Ok((value, ran)) => {
-                record.name = mem::take(&mut self.project().spec.name);
+                Span::end_plain_task(&record.name, self.spec.kind, lane.place.index, ran);
                 record.attempts += 1;
                 record.ran = record.ran.saturating_add(ran);
                 Poll::Ready(Ok(value))
             }
             Err(ended) => {
+                if self.ledger.is_none() {
+                    mem::swap(&mut self.as_mut().project().spec.name, &mut record.name);
+                }
                 self.poll_booked(ended, &mut lane.detour(), cx).map(|stage| record.add(stage))
             }
         }
@@ -135,7 +147,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         if !is_running {
             return Poll::Ready(Err(None));
         }
-        let polled = self.flight.poll(self.work.as_mut(), self.spec, || Role::Alone, lane, cx);
+        let polled = self.flight.poll(self.work.as_mut(), self.spec, || Role::Plain, lane, cx);
         Poll::Ready(match ready!(polled) {
             Ok(value) if self.flight.notes.is_none() && lane.run.lease.leave() => {
                 Ok((value, self.accept(lane)))
@@ -165,9 +177,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         _ = catching::<_, E>(|| {
             work.signal(&mut Signal::Accepted { now: Duration::from_nanos(now) })
         });
-        let ran = now - self.flight.started;
-        Span::end_plain_task(self.spec, lane.place.index, ran);
-        ran
+        now - self.flight.started
     }
 }
 

@@ -245,7 +245,7 @@ impl Ledger {
 
     #[inline]
     fn emit_settled(&mut self, failure: Option<FailureKind>, now: Nanos, policy: &Policy) {
-        self.span.end_task(&self.spec, &self.record, failure);
+        self.span.end_task(&self.spec.name, self.spec.kind, &self.record, failure);
         self.emit(policy, || Step::Settled {
             failure,
             attempts: self.record.attempts(),

@@ -82,13 +82,13 @@ impl Policy {
 
     /// For a run that is the `task` of an `outer` one. That task passes no gate itself, so its
     /// gates go to the attempts inside it. A policy that has them all is not copied.
-    pub(super) fn inherit(this: &mut Arc<Self>, outer: &Self, task: &Spec) {
+    pub(super) fn inherit(this: &mut Arc<Self>, outer: &Self, task: Option<&Spec>) {
         for observer in &outer.observers {
             Self::add_observer(this, observer);
         }
         // The inner run finds its tenant's gates itself, since it may have another tenant.
         let named = &outer.gates[..outer.gates.len() - outer.tenant_gates];
-        for gate in task.gates().chain(named) {
+        for gate in task.into_iter().flat_map(Spec::gates).chain(named) {
             if !this.has_gate(gate) {
                 Arc::make_mut(this).gates.push(gate.clone());
             }

@@ -15,10 +15,10 @@ mod on {
 
     use tracing::field;
 
-    use crate::FailureKind;
     use crate::gate::Ending;
     use crate::runner::{Policy, Record};
     use crate::task::Spec;
+    use crate::{FailureKind, Name};
 
     /// OpenTelemetry's integers are signed, and it exports an unsigned one as text.
     fn signed(number: impl TryInto<i64>) -> i64 {
@@ -85,15 +85,16 @@ mod on {
 
         /// With no subscriber, tracing may still pass the event on to `log`.
         #[inline]
-        pub(crate) fn end_plain_task(spec: &Spec, index: usize, ran: u64) {
+        pub(crate) fn end_plain_task(name: &Name, kind: &str, index: usize, ran: u64) {
             let record = Record { index, attempts: 1, ran, ..Record::default() };
-            Self(None).end_task(spec, &record, None);
+            Self(None).end_task(name, kind, &record, None);
         }
 
         #[inline]
         pub(crate) fn end_task(
             &mut self,
-            spec: &Spec,
+            name: &Name,
+            kind: &str,
             record: &Record,
             failure: Option<FailureKind>,
         ) {
@@ -103,8 +104,8 @@ mod on {
             }
             tracing::info!(
                 target: "fanlane", parent: span.id(),
-                task = &*spec.name,
-                kind = spec.kind,
+                task = &**name,
+                kind,
                 index = signed(record.index),
                 ok = failure.is_none(),
                 failure = failure.map(field::display),
@@ -123,10 +124,10 @@ mod on {
 
 #[cfg(not(feature = "tracing"))]
 mod off {
-    use crate::FailureKind;
     use crate::gate::Ending;
     use crate::runner::{Policy, Record};
     use crate::task::Spec;
+    use crate::{FailureKind, Name};
 
     #[derive(Default)]
     pub(crate) struct Span(());
@@ -166,9 +167,16 @@ mod off {
         pub(crate) fn end_attempt(&mut self, _: Ending) {}
 
         #[inline]
-        pub(crate) fn end_plain_task(_: &Spec, _index: usize, _ran: u64) {}
+        pub(crate) fn end_plain_task(_: &Name, _kind: &str, _index: usize, _ran: u64) {}
 
         #[inline]
-        pub(crate) fn end_task(&mut self, _: &Spec, _: &Record, _: Option<FailureKind>) {}
+        pub(crate) fn end_task(
+            &mut self,
+            _: &Name,
+            _kind: &str,
+            _: &Record,
+            _: Option<FailureKind>,
+        ) {
+        }
     }
 }

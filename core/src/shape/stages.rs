@@ -166,12 +166,14 @@ impl<J, W: Work<Error = E>, E> StageJob<J, W, E> {
     fn advance<X>(
         mut self: Pin<&mut Self>,
         position: usize,
+        record: &mut Record,
         lane: &mut Lane<'_>,
         stage: impl FnOnce() -> Task<W>,
     ) -> Flow<(), X, E> {
         // With nothing left to drop, the task is built in place.
         self.set(Self::Between);
-        let flow = isolated(|| self.set(Self::At { task: TaskJob::new(stage()), position }));
+        let flow =
+            isolated(|| self.set(Self::At { task: TaskJob::stage(stage(), record), position }));
         lane.run.has_advanced = true;
         lane.run.check_tokens();
         flow
@@ -218,7 +220,8 @@ where
                     return task.poll_stage(&mut trail.record, lane, cx).map(Flow::from);
                 }
             };
-            value_of!(job.as_mut().advance(0, lane, || (self.stage)(trail.item.as_ref(), value)));
+            let stage = || (self.stage)(trail.item.as_ref(), value);
+            value_of!(job.as_mut().advance(0, &mut trail.record, lane, stage));
         }
     }
 }
@@ -265,7 +268,7 @@ where
             let Some(stage) = self.stages.get_mut(position) else {
                 return Poll::Ready(Flow::Value(value));
             };
-            value_of!(job.as_mut().advance(position, lane, || stage(value)));
+            value_of!(job.as_mut().advance(position, &mut trail.record, lane, || stage(value)));
         }
     }
 }

@@ -130,7 +130,8 @@ pub(crate) struct Notes {
 
 /// One attempt, as its [`Work`] sees it: what it is, and where to report what it used.
 pub struct Call<'a> {
-    pub(crate) spec: &'a Spec,
+    /// Absent for a [plain](Spec::is_plain) one.
+    pub(crate) spec: Option<&'a Spec>,
     pub(crate) notes: &'a mut Option<Box<Notes>>,
     pub(crate) number: u32,
     pub(crate) index: usize,
@@ -157,8 +158,12 @@ impl Call<'_> {
             index: self.index,
             time_left: self.timeout.min(until_deadline),
             is_hedge: self.is_hedge,
-            idempotency_key: self.spec.idempotency_key().cloned(),
+            idempotency_key: self.spec.and_then(Spec::idempotency_key).cloned(),
         }
+    }
+
+    pub(super) fn has_side_effect(&self) -> bool {
+        self.spec.is_some_and(Spec::has_side_effect)
     }
 
     fn notes(&mut self) -> &mut Notes {

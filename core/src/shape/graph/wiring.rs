@@ -173,7 +173,8 @@ impl<E, N: Erased<E> + ?Sized> Plan for Wiring<E, N> {
         (left, Some(left))
     }
 
-    #[inline(always)] fn next(&mut self, _cx: &mut Context<'_>) -> Next<Self::Job> {
+    #[inline(always)]
+    fn next(&mut self, _cx: &mut Context<'_>) -> Next<Self::Job> {
         let Some((index, waited_for)) = self.ready.pop_front() else { return Err(Dry::Empty) };
         self.started += 1;
         let node = &mut self.nodes[index as usize];
@@ -192,7 +193,8 @@ impl<E, N: Erased<E> + ?Sized> Plan for Wiring<E, N> {
         Ok(NodeJob { attempts: TaskJob::new(task.wrap(|()| code)), index, waited_for, halt })
     }
 
-    #[inline(always)] fn poll_job(
+    #[inline(always)]
+    fn poll_job(
         &mut self,
         job: Pin<&mut Self::Job>,
         lane: &mut Lane<'_>,

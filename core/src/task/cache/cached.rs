@@ -101,7 +101,7 @@ impl<T: Clone> Part<T> {
     }
 
     fn propose(&mut self, value: &T, call: &Call<'_>) {
-        if self.ticket.is_some() && !call.spec.has_side_effect() {
+        if self.ticket.is_some() && !call.has_side_effect() {
             let served_by = call.notes.as_ref().and_then(|notes| notes.served_by.clone());
             self.candidate = Some(Answer { value: value.clone(), served_by });
         }
@@ -158,7 +158,10 @@ impl<W: Work<Output = T>, T: Clone> Work for Cached<W, T> {
     ) -> Poll<Attempted<T, W::Error>> {
         let this = self.project();
         this.part.begin_call();
-        this.part.set_obstacle(Obstacle { is_run: call.spec.nested, ..Obstacle::default() });
+        this.part.set_obstacle(Obstacle {
+            is_run: call.spec.is_some_and(|spec| spec.nested),
+            ..Obstacle::default()
+        });
         let value = ready!(this.work.poll(call, cx))?;
         this.part.propose(&value, call);
         Poll::Ready(Ok(value))
@@ -188,7 +191,7 @@ impl<W: Work<Output = T>, T: Clone> Work for Cached<W, T> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Attempted<T, W::Error>>> {
         let this = self.project();
-        if call.spec.has_side_effect() {
+        if call.has_side_effect() {
             return Poll::Ready(None);
         }
         if call.now.is_none() && this.part.cache.expires() {
