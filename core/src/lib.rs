@@ -50,7 +50,7 @@ pub use report::Report;
 #[cfg(feature = "serde")]
 pub use runner::Settings;
 pub use runner::{Event, Runner, Settled, Step};
-pub use shape::{ExitReason, Iterate, Iterated, Pipeline, Race, Single, Workflow, graph};
+pub use shape::{ExitReason, Iterate, Iterated, Pipeline, Race, Workflow, graph};
 pub use sweep::Sweep;
 pub use task::work::{self, Work};
 pub use task::{Attempt, Backoff, BoxTask, Hedge, LocalBoxTask, Task, once, task, task_with};

@@ -4,10 +4,10 @@ use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-use super::fold::{Plain, Try};
+use super::fold::{Flow, Plain, Try};
 use super::outbox::Outbox;
 use super::results::Results;
-use super::{BatchStream, Engine, Fallible, Fold, Schedule, TryBatch, Turn};
+use super::{BatchStream, Engine, FailFast, Fallible, Fold, Schedule, TryBatch, Turn};
 
 /// Jobs that run a bounded number at a time, each giving a `T`.
 ///
@@ -34,24 +34,51 @@ use super::{BatchStream, Engine, Fallible, Fold, Schedule, TryBatch, Turn};
 /// Dropping it drops the running jobs and the results so far. Items not yet pulled never start.
 /// A runner's permits go back, and its budgets charge the running attempts' estimates.
 #[must_use = "a batch does nothing unless it is awaited or consumed"]
-pub struct Batch<S, J, T> {
+pub struct Batch<S, J, T, O> {
     pub(crate) engine: Engine<S, J>,
     results: Results<T>,
     window: Option<usize>,
     polled: bool,
+    /// See the [module](super) on why it is a pointer.
+    poll: fn(&mut Self, &mut Context<'_>) -> Poll<O>,
 }
 
-impl<S, J, T> Batch<S, J, T> {
+/// The batch gives a `V` when it is awaited.
+#[derive(Debug)]
+pub struct Gives<V>(V);
+
+/// The batch is a pipeline, which may get more stages. Its types need only fit when it is awaited.
+#[derive(Debug)]
+pub enum Extensible {}
+
+impl<S: Schedule<Job = J, Output = T, Collected = V>, J, T, V> Batch<S, J, T, Gives<V>> {
     #[inline]
     pub(crate) fn new(schedule: S) -> Self {
-        Self { engine: Engine::new(schedule), results: Results::new(), window: None, polled: false }
+        Self::with_poll(schedule, |batch, cx| batch.collect(cx).map(Gives))
+    }
+}
+
+impl<S, J, T> Batch<S, J, T, Extensible> {
+    #[inline]
+    pub(crate) fn extensible(schedule: S) -> Self {
+        Self::with_poll(schedule, |_, _| unreachable!("its `Future` needs no pointer"))
+    }
+}
+
+impl<S, J, T, O> Batch<S, J, T, O> {
+    #[inline]
+    fn with_poll(schedule: S, poll: fn(&mut Self, &mut Context<'_>) -> Poll<O>) -> Self {
+        let (engine, results) = (Engine::new(schedule), Results::new());
+        Self { engine, results, window: None, polled: false, poll }
     }
 
-    /// The same batch on another schedule made from this one's.
+    /// The batch that `change` makes from this one's schedule, with this one's settings.
     #[track_caller]
-    pub(crate) fn reschedule<S2, J2, T2>(self, change: impl FnOnce(S) -> S2) -> Batch<S2, J2, T2> {
-        let window = self.window;
-        Batch { window, ..Batch::new(change(self.into_engine().schedule)) }
+    pub(crate) fn reschedule<S2, J2, T2, O2>(
+        self,
+        change: impl FnOnce(S) -> Batch<S2, J2, T2, O2>,
+    ) -> Batch<S2, J2, T2, O2> {
+        Batch { window: self.window, ..change(self.into_engine().schedule) }
     }
 
     #[track_caller]
@@ -59,13 +86,6 @@ impl<S, J, T> Batch<S, J, T> {
     fn into_engine(self) -> Engine<S, J> {
         assert!(!self.polled, "this batch is already being awaited");
         self.engine
-    }
-
-    #[track_caller]
-    #[inline]
-    fn into_fold<B, F, Fut, M>(self, state: B, consumer: F) -> Fold<S, J, T, B, F, Fut, M> {
-        let outbox = Outbox::new(self.window);
-        Fold::new(self.into_engine(), outbox, state, consumer)
     }
 
     /// Delivers results to a consumer or stream in input order. No new job starts while `window`
@@ -100,13 +120,45 @@ impl<S, J, T> Batch<S, J, T> {
         self.window = Some(window);
         self
     }
+}
+
+impl<S: Schedule<Job = J, Output = T>, J, T, O> Batch<S, J, T, O> {
+    #[inline(always)]
+    fn collect(&mut self, cx: &mut Context<'_>) -> Poll<S::Collected> {
+        let Self { engine, results, polled, .. } = self;
+        if !core::mem::replace(polled, true) {
+            results.expect(engine.schedule.will_collect());
+        }
+        if engine.turn(results, cx) != Turn::Idle {
+            return Poll::Pending;
+        }
+        engine.close();
+        Poll::Ready(engine.schedule.collected(results.take()))
+    }
+
+    #[track_caller]
+    #[inline]
+    fn into_fold<M, B, F, Fut>(
+        self,
+        state: B,
+        consumer: F,
+    ) -> Fold<S, J, T, B, F, Fut, M::Output<S::End<B>>>
+    where
+        M: Flow<Fut::Output, B>,
+        F: FnMut(B, usize, T) -> Fut,
+        Fut: Future,
+    {
+        let outbox = Outbox::new(self.window);
+        Fold::new::<M>(self.into_engine(), outbox, state, consumer)
+    }
 
     /// Gives every value in input order, or the first error to occur. On an error the running
     /// jobs are dropped before the future returns, and no more start.
     #[track_caller]
     #[inline]
-    pub fn fail_fast(self) -> TryBatch<S, J, T::Ok>
+    pub fn fail_fast(self) -> TryBatch<S, J, T::Ok, T::Err>
     where
+        S: FailFast,
         T: Fallible,
     {
         TryBatch::new(self.into_engine())
@@ -121,12 +173,12 @@ impl<S, J, T> Batch<S, J, T> {
     pub fn for_each<F, Fut>(
         self,
         mut consumer: F,
-    ) -> Fold<S, J, T, (), impl FnMut((), usize, T) -> Fut, Fut, Plain>
+    ) -> Fold<S, J, T, (), impl FnMut((), usize, T) -> Fut, Fut, S::End<()>>
     where
         F: FnMut(usize, T) -> Fut,
         Fut: Future<Output = ()>, // A consumer that awaits nothing ends with `async {}`.
     {
-        self.into_fold((), move |(), index, result| consumer(index, result))
+        self.into_fold::<Plain, _, _, _>((), move |(), index, result| consumer(index, result))
     }
 
     /// Like [`for_each`](Self::for_each), but stops at the consumer's first error and drops the
@@ -136,12 +188,12 @@ impl<S, J, T> Batch<S, J, T> {
     pub fn try_for_each<F, Fut, E>(
         self,
         mut consumer: F,
-    ) -> Fold<S, J, T, (), impl FnMut((), usize, T) -> Fut, Fut, Try>
+    ) -> Fold<S, J, T, (), impl FnMut((), usize, T) -> Fut, Fut, Result<S::End<()>, E>>
     where
         F: FnMut(usize, T) -> Fut,
         Fut: Future<Output = Result<(), E>>,
     {
-        self.into_fold((), move |(), index, result| consumer(index, result))
+        self.into_fold::<Try, _, _, _>((), move |(), index, result| consumer(index, result))
     }
 
     /// Like [`for_each`](Self::for_each), with state that each call takes and hands back. This
@@ -157,24 +209,28 @@ impl<S, J, T> Batch<S, J, T> {
     /// ```
     #[track_caller]
     #[inline]
-    pub fn fold<B, F, Fut>(self, state: B, consumer: F) -> Fold<S, J, T, B, F, Fut, Plain>
+    pub fn fold<B, F, Fut>(self, state: B, consumer: F) -> Fold<S, J, T, B, F, Fut, S::End<B>>
     where
         F: FnMut(B, usize, T) -> Fut,
         Fut: Future<Output = B>,
     {
-        self.into_fold(state, consumer)
+        self.into_fold::<Plain, _, _, _>(state, consumer)
     }
 
     /// Like [`fold`](Self::fold), but stops at the consumer's first error and drops the running
     /// jobs.
     #[track_caller]
     #[inline]
-    pub fn try_fold<B, F, Fut, E>(self, state: B, consumer: F) -> Fold<S, J, T, B, F, Fut, Try>
+    pub fn try_fold<B, F, Fut, E>(
+        self,
+        state: B,
+        consumer: F,
+    ) -> Fold<S, J, T, B, F, Fut, Result<S::End<B>, E>>
     where
         F: FnMut(B, usize, T) -> Fut,
         Fut: Future<Output = Result<B, E>>,
     {
-        self.into_fold(state, consumer)
+        self.into_fold::<Try, _, _, _>(state, consumer)
     }
 
     /// A stream of `(index, result)`.
@@ -200,25 +256,26 @@ impl<S, J, T> Batch<S, J, T> {
     }
 }
 
-impl<S: Schedule<Job = J, Output = T>, J, T> Future for Batch<S, J, T> {
-    type Output = S::Collected;
+impl<S, J, T, V> Future for Batch<S, J, T, Gives<V>> {
+    type Output = V;
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<S::Collected> {
-        let Self { engine, results, polled, .. } = self.get_mut();
-        if !core::mem::replace(polled, true) {
-            results.expect(engine.schedule.will_collect());
-        }
-        if engine.turn(results, cx) != Turn::Idle {
-            return Poll::Pending;
-        }
-        engine.close();
-        Poll::Ready(engine.schedule.collected(results.take()))
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<V> {
+        (self.poll)(self.get_mut(), cx).map(|Gives(collected)| collected)
     }
 }
 
-impl<S, J, T> Unpin for Batch<S, J, T> {}
+impl<S: Schedule<Job = J, Output = T>, J, T> Future for Batch<S, J, T, Extensible> {
+    type Output = S::Collected;
 
-impl<S, J, T> fmt::Debug for Batch<S, J, T> {
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<S::Collected> {
+        self.get_mut().collect(cx)
+    }
+}
+
+impl<S, J, T, O> Unpin for Batch<S, J, T, O> {}
+
+impl<S, J, T, O> fmt::Debug for Batch<S, J, T, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.engine.describe("Batch", f)
     }

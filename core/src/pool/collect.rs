@@ -47,16 +47,10 @@ pub trait FailFast: Schedule<Output: Fallible> {
 /// # Cancel safety
 /// Dropping it drops the running jobs and the results so far.
 #[must_use = "futures do nothing unless awaited"]
-pub struct TryBatch<S, J, T> {
+pub struct TryBatch<S, J, T, E> {
     pub(crate) engine: Engine<S, J>,
     results: Results<T>,
-}
-
-impl<S, J, T> TryBatch<S, J, T> {
-    #[inline]
-    pub(super) fn new(engine: Engine<S, J>) -> Self {
-        Self { engine, results: Results::new() }
-    }
+    poll: fn(&mut Self, &mut Context<'_>) -> Poll<Result<Vec<T>, E>>,
 }
 
 struct UntilError<'a, T, E> {
@@ -77,14 +71,14 @@ impl<R: Fallible> Sink<R> for UntilError<'_, R::Ok, R::Err> {
     }
 }
 
-impl<S, J, T> Future for TryBatch<S, J, T>
-where
-    S: FailFast<Job = J, Output: Fallible<Ok = T>>,
-{
-    type Output = Result<Vec<T>, <S::Output as Fallible>::Err>;
+impl<S: FailFast<Job = J, Output: Fallible<Ok = T, Err = E>>, J, T, E> TryBatch<S, J, T, E> {
+    #[inline]
+    pub(super) fn new(engine: Engine<S, J>) -> Self {
+        Self { engine, results: Results::new(), poll: Self::collect }
+    }
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let Self { engine, results } = self.get_mut();
+    fn collect(&mut self, cx: &mut Context<'_>) -> Poll<Result<Vec<T>, E>> {
+        let Self { engine, results, .. } = self;
         if engine.started() == 0 {
             results.expect(engine.schedule.will_collect());
         }
@@ -99,9 +93,18 @@ where
     }
 }
 
-impl<S, J, T> Unpin for TryBatch<S, J, T> {}
+impl<S, J, T, E> Future for TryBatch<S, J, T, E> {
+    type Output = Result<Vec<T>, E>;
 
-impl<S, J, T> fmt::Debug for TryBatch<S, J, T> {
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        (self.poll)(self.get_mut(), cx)
+    }
+}
+
+impl<S, J, T, E> Unpin for TryBatch<S, J, T, E> {}
+
+impl<S, J, T, E> fmt::Debug for TryBatch<S, J, T, E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.engine.describe("TryBatch", f)
     }

@@ -1,7 +1,7 @@
 //! Consuming results one at a time while the jobs keep running.
 
 use core::fmt;
-use core::marker::PhantomData;
+
 use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll};
@@ -10,7 +10,7 @@ use super::outbox::Outbox;
 use super::{Engine, Schedule, Sink, Turn};
 
 /// How a consumer's output `R` carries its state `B`.
-pub trait Flow<R, B> {
+pub(super) trait Flow<R, B> {
     type Error;
     type Output<End>;
 
@@ -20,11 +20,11 @@ pub trait Flow<R, B> {
 
 /// The consumer returns its state.
 #[derive(Debug)]
-pub struct Plain;
+pub(super) struct Plain;
 
 /// The consumer returns its state or an error.
 #[derive(Debug)]
-pub struct Try;
+pub(super) struct Try;
 
 impl<B> Flow<B, B> for Plain {
     type Error = core::convert::Infallible;
@@ -69,7 +69,7 @@ pin_project_lite::pin_project! {
     /// Dropping it drops the running jobs, the consumer with its state, and the results that the
     /// consumer has not had.
     #[must_use = "futures do nothing unless awaited"]
-    pub struct Fold<S, J, T, B, F, Fut, M> {
+    pub struct Fold<S, J, T, B, F, Fut, O> {
         engine: Engine<S, J>,
         outbox: Outbox<T>,
         // Absent while `consuming` has it.
@@ -77,14 +77,7 @@ pin_project_lite::pin_project! {
         consumer: F,
         #[pin]
         consuming: Option<Fut>,
-        flow: PhantomData<M>,
-    }
-}
-
-impl<S, J, T, B, F, Fut, M> Fold<S, J, T, B, F, Fut, M> {
-    #[inline]
-    pub(super) fn new(engine: Engine<S, J>, outbox: Outbox<T>, state: B, consumer: F) -> Self {
-        Self { engine, outbox, state: Some(state), consumer, consuming: None, flow: PhantomData }
+        poll: fn(Pin<&mut Fold<S, J, T, B, F, Fut, O>>, &mut Context<'_>) -> Poll<O>,
     }
 }
 
@@ -164,16 +157,25 @@ where
     }
 }
 
-impl<S, J, T, B, F, Fut, M> Future for Fold<S, J, T, B, F, Fut, M>
+impl<S, J, T, B, F, Fut, O> Fold<S, J, T, B, F, Fut, O>
 where
     S: Schedule<Job = J, Output = T>,
     F: FnMut(B, usize, T) -> Fut,
     Fut: Future,
-    M: Flow<Fut::Output, B>,
 {
-    type Output = M::Output<S::End<B>>;
+    #[inline]
+    pub(super) fn new<M>(engine: Engine<S, J>, outbox: Outbox<T>, state: B, consumer: F) -> Self
+    where
+        M: Flow<Fut::Output, B, Output<S::End<B>> = O>,
+    {
+        let poll = Self::consume::<M>;
+        Self { engine, outbox, state: Some(state), consumer, consuming: None, poll }
+    }
 
-    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+    fn consume<M>(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<O>
+    where
+        M: Flow<Fut::Output, B, Output<S::End<B>> = O>,
+    {
         let this = self.project();
         let mut consumer = Consumer::<_, _, _, _, M> {
             outbox: this.outbox,
@@ -200,7 +202,16 @@ where
     }
 }
 
-impl<S, J, T, B, F, Fut, M> fmt::Debug for Fold<S, J, T, B, F, Fut, M> {
+impl<S, J, T, B, F, Fut, O> Future for Fold<S, J, T, B, F, Fut, O> {
+    type Output = O;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<O> {
+        (self.poll)(self, cx)
+    }
+}
+
+impl<S, J, T, B, F, Fut, O> fmt::Debug for Fold<S, J, T, B, F, Fut, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.engine.describe("Fold", f)
     }

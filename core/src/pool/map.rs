@@ -8,9 +8,12 @@ use core::task::{Context, Poll};
 use futures_lite::Stream;
 
 use super::{
-    Batch, FailFast, Fallible, Feed, FromIter, FromStream, Next, Place, Schedule, TryBatch,
+    Batch, FailFast, Fallible, Feed, FromIter, FromStream, Gives, Next, Place, Schedule, TryBatch,
     check_limit,
 };
+
+/// A batch of the futures that `F` makes from the input `I`.
+pub(super) type Mapped<I, F, Fut, T> = Batch<Map<I, F>, Fut, T, Gives<Vec<T>>>;
 
 /// Runs `job` on each item, at most `limit` at a time.
 ///
@@ -34,7 +37,7 @@ pub fn map<I, F, Fut>(
     items: I,
     limit: usize,
     job: F,
-) -> Batch<Map<FromIter<I::IntoIter>, F>, Fut, Fut::Output>
+) -> Mapped<FromIter<I::IntoIter>, F, Fut, Fut::Output>
 where
     I: IntoIterator,
     F: FnMut(I::Item) -> Fut,
@@ -61,7 +64,7 @@ pub fn try_map<I, F, Fut, T, E>(
     items: I,
     limit: usize,
     job: F,
-) -> TryBatch<Map<FromIter<I::IntoIter>, F>, Fut, T>
+) -> TryBatch<Map<FromIter<I::IntoIter>, F>, Fut, T, E>
 where
     I: IntoIterator,
     F: FnMut(I::Item) -> Fut,
@@ -86,7 +89,7 @@ pub fn map_stream<I, F, Fut>(
     items: I,
     limit: usize,
     job: F,
-) -> Batch<Map<FromStream<I>, F>, Fut, Fut::Output>
+) -> Mapped<FromStream<I>, F, Fut, Fut::Output>
 where
     I: Stream,
     F: FnMut(I::Item) -> Fut,

@@ -1,4 +1,8 @@
 //! The pool: the one scheduler. All concurrency in the crate goes through [`Engine`].
+//!
+//! The futures and streams here hold their `poll` as a function pointer, so that their trait
+//! implementations need no bounds. `join!` stores each future's output type, and inside
+//! `tokio::spawn` rustc cannot prove such bounds again for closures that borrow.
 
 mod batch;
 mod collect;
@@ -20,6 +24,7 @@ pub use map::{map, map_stream, try_map};
 pub use queue::Pool;
 pub use stream::BatchStream;
 
+pub(crate) use batch::{Extensible, Gives};
 pub(crate) use collect::{FailFast, Fallible};
 pub(crate) use engine::{Engine, Schedule, Sink, Turn};
 pub(crate) use feed::{Dry, Feed, FromIter, FromStream, Next};

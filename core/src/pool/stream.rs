@@ -21,17 +21,15 @@ use super::{Engine, Schedule, Turn};
 pub struct BatchStream<S, J, T> {
     pub(crate) engine: Engine<S, J>,
     outbox: Outbox<T>,
-}
-
-impl<S, J, T> BatchStream<S, J, T> {
-    #[inline]
-    pub(super) fn new(engine: Engine<S, J>, outbox: Outbox<T>) -> Self {
-        Self { engine, outbox }
-    }
+    refill: fn(&mut Self, &mut Context<'_>) -> Poll<Option<(usize, T)>>,
 }
 
 impl<S: Schedule<Job = J, Output = T>, J, T> BatchStream<S, J, T> {
-    #[inline(never)]
+    #[inline]
+    pub(super) fn new(engine: Engine<S, J>, outbox: Outbox<T>) -> Self {
+        Self { engine, outbox, refill: Self::refill }
+    }
+
     fn refill(&mut self, cx: &mut Context<'_>) -> Poll<Option<(usize, T)>> {
         let turn = self.engine.turn(&mut self.outbox, cx);
         if turn == Turn::Yield {
@@ -48,14 +46,14 @@ impl<S: Schedule<Job = J, Output = T>, J, T> BatchStream<S, J, T> {
     }
 }
 
-impl<S: Schedule<Job = J, Output = T>, J, T> Stream for BatchStream<S, J, T> {
+impl<S, J, T> Stream for BatchStream<S, J, T> {
     type Item = (usize, T);
 
     #[inline]
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<(usize, T)>> {
         let this = self.get_mut();
         match this.outbox.pop() {
-            None => this.refill(cx),
+            None => (this.refill)(this, cx),
             result => Poll::Ready(result),
         }
     }

@@ -69,7 +69,7 @@ impl Flight {
             now: lane.run.policy.timed.then_some(self.started),
             deadline: lane.run.terms.deadline,
             halt: lane.halt(),
-            policy: &lane.run.policy,
+            policy: &*lane.run.policy,
         }
     }
 

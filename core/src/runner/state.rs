@@ -156,7 +156,8 @@ impl RunState {
             }
         }
         if !self.begun {
-            Policy::inherit(&mut self.policy, parent.policy, parent.spec);
+            let outer = parent.policy.downcast_ref().expect("a runner made the call");
+            Policy::inherit(&mut self.policy, outer, parent.spec);
         }
         if let Some(halt) = parent.halt {
             self.stop(halt.clone());

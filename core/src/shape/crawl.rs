@@ -29,7 +29,7 @@ impl<Item> Pool<Item> {
         &self,
         runner: &Runner<C>,
         task: F,
-    ) -> Parallel<C, C::Sleep, Found<Item, F>, W, W::Output, W::Error>
+    ) -> Parallel<C, C::Sleep, Found<Item, F>, Open, W, W::Output, W::Error>
     where
         C: Clock,
         F: FnMut(Item) -> Task<W>,

@@ -171,8 +171,9 @@ where
             unresolved: Vec::new(),
             phase: Phase::New,
         };
-        Workflow::new(Run::new(&runner, plan), (), |run, ()| {
-            run.plan.conclude(&run.state.halt, run.state.meter.total())
+        Workflow::new(Run::new(&runner, plan), (), |engine, _, cx| {
+            let run = ready!(engine.poll_to_end(cx));
+            Poll::Ready(run.plan.conclude(&run.state.halt, run.state.meter.total()))
         })
     }
 }

@@ -18,5 +18,5 @@ pub use iterate::Iterate;
 pub use iterated::{ExitReason, Iterated};
 pub use pipeline::Pipeline;
 pub use race::Race;
-pub use single::Single;
+
 pub use workflow::Workflow;

@@ -1,11 +1,12 @@
 //! A whole run as one task of another.
 
+use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use crate::runner::{Run, RunState};
 use crate::work::{Attempted, Call, Work};
-use crate::{Batch, Name, Settled, Task, TryBatch};
+use crate::{Batch, Failure, Name, Settled, Task, TryBatch};
 
 /// A shape's future, which can follow an outer run.
 pub(crate) trait Nest {
@@ -50,19 +51,19 @@ impl<R: Future<Output = O> + Unpin, O, T, E> Work for Nested<R, O, T, E> {
     }
 }
 
-impl<C, Z, P, J, T> Nest for Batch<Run<C, Z, P>, J, T> {
+impl<C, Z, P, J, T, O> Nest for Batch<Run<C, Z, P>, J, T, O> {
     fn state(&mut self) -> &mut RunState {
         &mut self.engine.schedule.state
     }
 }
 
-impl<C, Z, P, J, T> Nest for TryBatch<Run<C, Z, P>, J, T> {
+impl<C, Z, P, J, T, E> Nest for TryBatch<Run<C, Z, P>, J, T, E> {
     fn state(&mut self) -> &mut RunState {
         &mut self.engine.schedule.state
     }
 }
 
-impl<C, Z, P, J, T, E> Batch<Run<C, Z, P>, J, Settled<T, E>> {
+impl<C, Z, P, J, T, E, X> Batch<Run<C, Z, P>, J, Settled<T, E>, X> {
     /// The whole run as one task, whose value is what `.await` would give.
     ///
     /// That task has no retries, timeout or permit of its own, so it cannot deadlock with the
@@ -87,12 +88,12 @@ impl<C, Z, P, J, T, E> Batch<Run<C, Z, P>, J, Settled<T, E>> {
     }
 }
 
-impl<C, Z, P, J, T> TryBatch<Run<C, Z, P>, J, T> {
+impl<C, Z, P, J, T, E> TryBatch<Run<C, Z, P>, J, T, Failure<E>> {
     /// Like [`Batch::into_task`], for a task that fails with the run's first failure.
-    pub fn into_task<V, E>(self, name: impl Into<Name>) -> Task<Nested<Self, Attempted<V, E>, V, E>>
-    where
-        Self: Future<Output = Attempted<V, E>>,
-    {
+    pub fn into_task(
+        self,
+        name: impl Into<Name>,
+    ) -> Task<Nested<Self, Attempted<Vec<T>, E>, Vec<T>, E>> {
         Nested::task(name.into(), self, |result| result)
     }
 }

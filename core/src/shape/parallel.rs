@@ -1,17 +1,22 @@
 //! Independent tasks, side by side.
 
+use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use futures_lite::Stream;
 
-use crate::pool::{Feed, FromIter, FromStream, Next};
+use crate::pool::{Feed, FromIter, FromStream, Gives, Next};
 use crate::runner::{Lane, Listed, Open, Plan, Rest, Run, TaskJob};
 use crate::{Batch, BatchStream, Clock, Runner, Settled, Stopped, Task, Work};
 
-/// A batch of tasks from the input `I`.
-pub(super) type Parallel<C, Z, I, W, T, E> =
-    Batch<Run<C, Z, Tasks<I>>, TaskJob<W, E>, Settled<T, E>>;
+/// A batch of tasks from the input `I`, whose rest is `R`.
+pub(super) type Parallel<C, Z, I, R, W, T, E> = Batch<
+    Run<C, Z, Tasks<I>>,
+    TaskJob<W, E>,
+    Settled<T, E>,
+    Gives<<R as Rest>::Collected<Vec<Settled<T, E>>>>,
+>;
 
 impl<C: Clock> Runner<C> {
     /// Runs tasks side by side. Awaited, it gives every task's outcome in input order; see
@@ -35,7 +40,7 @@ impl<C: Clock> Runner<C> {
     pub fn parallel<I, W>(
         &self,
         tasks: I,
-    ) -> Parallel<C, C::Sleep, FromIter<I::IntoIter>, W, W::Output, W::Error>
+    ) -> Parallel<C, C::Sleep, FromIter<I::IntoIter>, Listed, W, W::Output, W::Error>
     where
         I: IntoIterator<Item = Task<W>>, // Wrap a future as `task(name, move |_| future)`.
         W: Work,
@@ -50,7 +55,7 @@ impl<C: Clock> Runner<C> {
     pub fn parallel_stream<I, W>(
         &self,
         tasks: I,
-    ) -> Parallel<C, C::Sleep, FromStream<I>, W, W::Output, W::Error>
+    ) -> Parallel<C, C::Sleep, FromStream<I>, Open, W, W::Output, W::Error>
     where
         I: Stream<Item = Task<W>>,
         W: Work,

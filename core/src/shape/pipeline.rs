@@ -14,7 +14,7 @@ use futures_lite::Stream;
 
 use super::parallel::Input;
 use super::stages::{Flow, Fork, Join, Repeat, Source, SourceJob, StageJob, Stages, Then, Trail};
-use crate::pool::{FromIter, FromStream, Next};
+use crate::pool::{Extensible, FromIter, FromStream, Next};
 use crate::runner::{Lane, Plan, Run};
 use crate::{Batch, Clock, Runner, Settled, Task, Work};
 
@@ -27,7 +27,7 @@ pub struct Pipeline<C, I> {
 
 /// A pipeline with the stages `S`, whose job is at `J`, from `Item`s to `T`s.
 type Staged<C, Z, I, Item, S, J, T, E> =
-    Batch<Run<C, Z, Pipe<I, Item, S>>, Journey<Item, J>, Settled<T, E>>;
+    Batch<Run<C, Z, Pipe<I, Item, S>>, Journey<Item, J>, Settled<T, E>, Extensible>;
 
 impl<C: Clock> Runner<C> {
     /// Takes each item through stages, with no barrier between them: one item can be at its last
@@ -62,7 +62,7 @@ impl<C: Clock> Runner<C> {
 
 impl<C: Clock, I: Input<Item = Item>, Item> Pipeline<C, I> {
     fn start<E>(self) -> Staged<C, C::Sleep, I, Item, Source<E>, SourceJob<Item>, Item, E> {
-        Batch::new(Run::new(
+        Batch::extensible(Run::new(
             &self.runner,
             Pipe { items: self.items, stages: Source(PhantomData), keep: None },
         ))
@@ -119,7 +119,11 @@ impl<C, Z, I, Item, S, J, T, E> Staged<C, Z, I, Item, S, J, T, E> {
         extend: impl FnOnce(S) -> S2,
     ) -> Staged<C, Z, I, Item, S2, J2, T2, E> {
         self.reschedule(|run| {
-            run.replan(|Pipe { items, stages, keep }| Pipe { items, stages: extend(stages), keep })
+            Batch::extensible(run.replan(|Pipe { items, stages, keep }| Pipe {
+                items,
+                stages: extend(stages),
+                keep,
+            }))
         })
     }
 

@@ -42,7 +42,9 @@ impl<C: Clock> Runner<C> {
         W: Work,
     {
         let plan = Entrants { tasks: tasks.into_iter(), settled: Vec::new(), winner: None };
-        Workflow::new(Run::new(self, plan), (), |run, ()| run.plan.conclude(&run.state.halt))
+        Workflow::new(Run::new(self, plan), (), |engine, _, cx| {
+            engine.poll_to_end(cx).map(|run| run.plan.conclude(&run.state.halt))
+        })
     }
 }
 

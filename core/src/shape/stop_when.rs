@@ -4,11 +4,11 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use crate::cancel::{Force, Halt};
-use crate::pool::Next;
+use crate::pool::{Gives, Next, Schedule};
 use crate::runner::{Lane, Plan, Run};
 use crate::{Batch, FailureKind};
 
-impl<C, Z, P, J, T> Batch<Run<C, Z, P>, J, T> {
+impl<C, Z, P, J, T, O> Batch<Run<C, Z, P>, J, T, O> {
     /// Drains the run once `is_enough` returns true for an outcome: nothing new starts, and
     /// running attempts finish. Outcomes are shown to it in the order in which they settle,
     /// also while the run stops.
@@ -22,11 +22,12 @@ impl<C, Z, P, J, T> Batch<Run<C, Z, P>, J, T> {
     /// # });
     /// ```
     #[track_caller]
-    pub fn stop_when<F: FnMut(&T) -> bool>(
-        self,
-        is_enough: F,
-    ) -> Batch<Run<C, Z, StopWhen<P, F>>, J, T> {
-        self.reschedule(|run| run.replan(|plan| StopWhen { plan, is_enough }))
+    pub fn stop_when<F, V>(self, is_enough: F) -> Batch<Run<C, Z, StopWhen<P, F>>, J, T, Gives<V>>
+    where
+        F: FnMut(&T) -> bool,
+        Run<C, Z, StopWhen<P, F>>: Schedule<Job = J, Output = T, Collected = V>,
+    {
+        self.reschedule(|run| Batch::new(run.replan(|plan| StopWhen { plan, is_enough })))
     }
 }
 

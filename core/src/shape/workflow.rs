@@ -1,4 +1,4 @@
-//! A run that comes to one outcome, which its plan has gathered.
+//! A run that comes to one outcome.
 
 use core::fmt;
 use core::ops::ControlFlow;
@@ -10,9 +10,9 @@ use crate::pool::{Engine, Fallible, Schedule, Sink, Turn};
 use crate::runner::{Run, RunState};
 use crate::{Failure, Name, Task};
 
-/// The future of a [graph](crate::Runner::graph), a [race](crate::Runner::first_ok) or a
-/// [loop](crate::Runner::iterate), which gives an `O`. Failures are in that outcome, and with
-/// `std` so are the tasks' panics.
+/// The future of [one task](crate::Runner::run), a [graph](crate::Runner::graph), a
+/// [race](crate::Runner::first_ok) or a [loop](crate::Runner::iterate), which gives an `O`.
+/// Failures are in that outcome, and with `std` so are the tasks' panics.
 ///
 /// # Panics
 /// If it is polled after it has ended.
@@ -24,19 +24,28 @@ use crate::{Failure, Name, Task};
 #[must_use = "futures do nothing unless awaited"]
 pub struct Workflow<S, J, O, X = ()> {
     engine: Engine<S, J>,
-    /// A pointer, so that `Future` needs no bounds. With them, `join!` over borrowed tasks could
-    /// not be spawned.
-    turn: fn(&mut Engine<S, J>, &mut Context<'_>) -> Turn,
-    /// What `conclude` needs besides the run. It is `None` after the end.
+    /// What `poll` needs besides the run, until it takes it at the end.
     extra: Option<X>,
-    conclude: fn(&mut S, X) -> O,
+    /// A pointer for the reason that the [pool](crate::pool) gives.
+    poll: Step<S, J, O, X>,
+    has_ended: bool,
 }
 
-impl<S: Schedule<Job = J, Output = ()>, J, O, X> Workflow<S, J, O, X> {
+type Step<S, J, O, X> = fn(&mut Engine<S, J>, &mut Option<X>, &mut Context<'_>) -> Poll<O>;
+
+impl<S, J, O, X> Workflow<S, J, O, X> {
     #[inline]
-    pub(super) fn new(run: S, extra: X, conclude: fn(&mut S, X) -> O) -> Self {
-        let turn = |engine: &mut Engine<S, J>, cx: &mut Context<'_>| engine.turn(&mut Kept, cx);
-        Self { engine: Engine::new(run), turn, extra: Some(extra), conclude }
+    pub(super) fn new(run: S, extra: X, poll: Step<S, J, O, X>) -> Self {
+        Self { engine: Engine::new(run), extra: Some(extra), poll, has_ended: false }
+    }
+}
+
+impl<S: Schedule<Job = J, Output = ()>, J> Engine<S, J> {
+    /// Drives a run whose plan keeps its own results, and gives the run at its end.
+    #[inline]
+    pub(super) fn poll_to_end(&mut self, cx: &mut Context<'_>) -> Poll<&mut S> {
+        let turn = self.turn(&mut Kept, cx);
+        if turn == Turn::Idle { Poll::Ready(&mut self.schedule) } else { Poll::Pending }
     }
 }
 
@@ -71,12 +80,11 @@ impl<S, J, O, X> Future for Workflow<S, J, O, X> {
     type Output = O;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<O> {
-        let Self { engine, turn, extra, conclude } = self.get_mut();
-        if turn(engine, cx) != Turn::Idle {
-            return Poll::Pending;
-        }
-        let extra = extra.take().expect("a workflow was polled after it had ended");
-        Poll::Ready(conclude(&mut engine.schedule, extra))
+        let Self { engine, extra, poll, has_ended } = self.get_mut();
+        assert!(!*has_ended, "a workflow was polled after it had ended");
+        let polled = poll(engine, extra, cx);
+        *has_ended = polled.is_ready();
+        polled
     }
 }
 

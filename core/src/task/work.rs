@@ -3,6 +3,7 @@
 //! Most code needs only [`task`](crate::task()) and the methods of [`Task`](crate::Task).
 
 use alloc::{boxed::Box, string::String};
+use core::any::Any;
 use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll};
@@ -12,7 +13,7 @@ use super::Spec;
 use crate::cancel::Halt;
 use crate::clock::{NEVER, Nanos};
 use crate::gate::{GateHandle, Quota};
-use crate::runner::Policy;
+
 use crate::{Failure, FailureKind, Name, Usage};
 
 /// The code of a task. It holds its own running attempt, usually in an [`InFlight`].
@@ -141,7 +142,8 @@ pub struct Call<'a> {
     pub(crate) now: Option<Nanos>,
     pub(crate) deadline: Nanos,
     pub(crate) halt: Option<&'a Halt>,
-    pub(crate) policy: &'a Policy,
+    /// The runner's policy, for a run that is nested in this task. Tasks know nothing of runners.
+    pub(crate) policy: &'a (dyn Any + Send + Sync),
 }
 
 impl Call<'_> {

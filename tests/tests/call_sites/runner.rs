@@ -144,3 +144,27 @@ async fn a_pipeline_takes_a_stream_and_feeds_a_fallible_consumer() {
         assert_eq!(letters.unwrap(), Ok(7));
     });
 }
+
+#[tokio::test]
+async fn batches_and_runs_in_a_join() {
+    spawned!(|client, texts| {
+        let runner = runner();
+        let word = |text| task("word", move |_| client.first_word(text));
+        let plain = || fanlane::map(texts(), 2, |text| client.first_word(text));
+        let tasks = || runner.parallel(texts().map(word));
+        let (one, mapped, settled, values, count, streamed, stopped, staged) = tokio::join!(
+            runner.run(word(texts().next().unwrap())),
+            plain(),
+            tasks(),
+            tasks().fail_fast(),
+            tasks().fold(0, |count, _, _| async move { count + 1 }),
+            futures::StreamExt::collect::<Vec<_>>(plain().into_stream()),
+            tasks().stop_when(|settled| !settled.is_ok()),
+            runner.pipeline(texts()).stage(word).stage(word).fail_fast(),
+        );
+
+        assert_eq!((one.into_result().unwrap(), count.unwrap()), ("red", 2));
+        assert_eq!([mapped.len(), settled.len(), stopped.len(), streamed.len()], [2; 4]);
+        assert_eq!([values.unwrap(), staged.unwrap()], [["red", "blue"]; 2]);
+    });
+}

@@ -3,6 +3,7 @@
 use alloc::{boxed::Box, vec::Vec};
 use core::fmt;
 use core::pin::Pin;
+use core::task::{Poll, ready};
 
 use super::inputs::{Given, Read};
 use super::node::Source;
@@ -168,8 +169,11 @@ impl<C: Clock, E, N: Erased<E> + ?Sized> Graph<C, E, N> {
     ) -> Task<Nested<Running<C, C::Sleep, E, N, Attempted<T, E>, R>, Attempted<T, E>, T, E>> {
         assert!(nodes.belong_to(&self.wiring.id), "{FOREIGN_NODE}");
         let reader = nodes.claim(&mut |_| {});
-        Workflow::new(self.start(), reader, |run, reader| run.plan.conclude(None).conclude(reader))
-            .into_task(name)
+        let running = Workflow::new(self.start(), reader, |engine, reader, cx| {
+            let outcome = ready!(engine.poll_to_end(cx)).plan.conclude(None);
+            Poll::Ready(outcome.conclude(reader.take().expect("a workflow ends once")))
+        });
+        running.into_task(name)
     }
 
     fn start(mut self) -> Run<C, C::Sleep, Wiring<E, N>> {
@@ -185,9 +189,10 @@ impl<C: Clock, E, N: Erased<E> + ?Sized> IntoFuture for Graph<C, E, N> {
     type IntoFuture = Running<C, C::Sleep, E, N, Outcome<E>, ()>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Workflow::new(self.start(), (), |run, ()| {
+        Workflow::new(self.start(), (), |engine, _, cx| {
+            let run = ready!(engine.poll_to_end(cx));
             let stopped = run.stopped();
-            run.plan.conclude(stopped)
+            Poll::Ready(run.plan.conclude(stopped))
         })
     }
 }
