@@ -158,13 +158,14 @@ async fn batches_and_runs_in_a_join() {
             tasks(),
             tasks().fail_fast(),
             tasks().fold(0, |count, _, _| async move { count + 1 }),
-            futures::StreamExt::collect::<Vec<_>>(plain().into_stream()),
+            futures::StreamExt::into_future(plain().into_stream()),
             tasks().stop_when(|settled| !settled.is_ok()),
             runner.pipeline(texts()).stage(word).stage(word).fail_fast(),
         );
 
         assert_eq!((one.into_result().unwrap(), count.unwrap()), ("red", 2));
-        assert_eq!([mapped.len(), settled.len(), stopped.len(), streamed.len()], [2; 4]);
+        assert_eq!([mapped.len(), settled.len(), stopped.len()], [2; 3]);
+        assert_eq!(streamed.0.unwrap().1.unwrap(), "red");
         assert_eq!([values.unwrap(), staged.unwrap()], [["red", "blue"]; 2]);
     });
 }
