@@ -7,6 +7,7 @@ mod gates;
 mod nesting;
 mod outcomes;
 mod pipeline;
+mod plain;
 #[cfg(feature = "serde")]
 mod serialization;
 mod stopping;

@@ -73,7 +73,7 @@ impl Needs {
 }
 
 impl Limits {
-    pub(crate) fn new(random: &mut Rng) -> Self {
+    pub(crate) fn new(random: &mut Rng, is_plain: bool) -> Self {
         let (host_permits, rate) = (random.u32(1..4), random.usize(1..12));
         let permits: [u32; RESOURCES] =
             std::array::from_fn(|n| if n < PLAIN { random.u32(1..6) } else { host_permits });
@@ -85,7 +85,7 @@ impl Limits {
         let child = Budget::tokens(random.u64(..1_000)).named("child").within(&parent);
         let remote_passes = Arc::<AtomicU32>::default();
         Self {
-            has_estimates: random.u8(..4) > 0,
+            has_estimates: random.u8(..4) > 0 && !is_plain,
             resources,
             hosts: Keyed::new(move |host| Resource::new(host, host_permits as usize)),
             permits,

@@ -40,7 +40,8 @@ impl<'w> Setting<'w> {
         let is_timed = !world.one_in(10);
         let runner =
             if is_timed { world.clock.runner().boxed() } else { Runner::untimed().boxed() };
-        let mut runner = runner.observe(world.observer()).retries(world.pick(&[0, 1, 2, 2, 4]));
+        let runner = if world.is_plain { runner } else { runner.observe(world.observer()) };
+        let mut runner = runner.retries(world.pick(&[0, 1, 2, 2, 4]));
         let needs = Needs::random(world, 8);
         runner = world.limits.gates(world, needs).into_iter().fold(runner, Runner::using);
         runner = runner.tenant(world.pick(&["a", "b", "c"]));
@@ -117,22 +118,29 @@ impl<'w> Setting<'w> {
 
     fn leaf(self: &Rc<Self>, item: &Rc<Item>, name: u32, awaits_a_run: bool) -> Job<'w> {
         let (world, setting, item) = (self.world, self.clone(), item.clone());
-        let own = Needs::random(world, 5);
+        let own = Needs::random(world, if world.is_plain { 40 } else { 5 });
         let own = if awaits_a_run { own.without_permits() } else { own };
         let (needs, estimate) = (own.under(self.needs), world.pick(&[0, 10, 50, 200]));
         world.log(format_args!("{name} awaits a run: {awaits_a_run}, {needs:?} for {estimate}"));
+        let reports_usage = item.reports_usage;
         let begin = move || Call::begin(&setting, &item, needs, estimate).make(awaits_a_run);
         let job = if world.one_in(8) {
             once(name, async move { begin().await }).boxed_local()
         } else {
             task(name, move |_| begin()).boxed_local()
         };
+        let usage = |result: Result<&(u32, u64), &(Verdict, u64)>| {
+            Usage::model_call(result.map_or_else(|e| e.1, |value| value.1), 0)
+        };
+        let job = if reports_usage {
+            job.usage(usage).service(world.pick(&["x", "y"])).boxed_local()
+        } else {
+            job
+        };
         let mut job = job
-            .usage(|result| Usage::model_call(result.map_or_else(|e| e.1, |value| value.1), 0))
             .map(|(value, _)| value)
             .map_err(|(verdict, _)| verdict)
             .classify(|&verdict| verdict)
-            .service(world.pick(&["x", "y"]))
             .boxed_local();
         job = world.limits.gates(world, own).into_iter().fold(job, |job, gate| job.using(gate));
         if world.limits.has_estimates {
@@ -152,6 +160,7 @@ impl<'w> Setting<'w> {
 #[derive(Default)]
 pub(crate) struct Item {
     pub(crate) value: u32,
+    reports_usage: bool,
     has_nested_run: Cell<bool>,
     running: Cell<u32>,
     started: Cell<u32>,
@@ -160,7 +169,8 @@ pub(crate) struct Item {
 
 impl Item {
     pub(crate) fn new(world: &World) -> Rc<Self> {
-        Rc::new(Self { value: world.below(5) as u32, ..Self::default() })
+        let reports_usage = !world.is_plain || world.one_in(8);
+        Rc::new(Self { value: world.below(5) as u32, reports_usage, ..Self::default() })
     }
 
     /// Compares an outcome's books with what happened.
@@ -172,7 +182,7 @@ impl Item {
             assert_eq!(settled.attempts(), started);
             assert_eq!(
                 [usage.model_calls, usage.unknown_calls],
-                [answered, started - answered].map(u64::from)
+                [answered * u32::from(self.reports_usage), started - answered].map(u64::from)
             );
         }
     }

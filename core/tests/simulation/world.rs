@@ -19,6 +19,8 @@ pub(crate) struct World {
     pub(crate) tokens: [CancelToken; 3],
     /// One call in this many goes wrong.
     pub(crate) fault_odds: u32,
+    /// Nobody observes, and few tasks name a gate or report usage, so most start with no ledger.
+    pub(crate) is_plain: bool,
     pub(crate) calls: Cell<u32>,
     pub(crate) names: Cell<u32>,
     events: Arc<Mutex<Events>>,
@@ -36,14 +38,15 @@ struct Events {
 impl World {
     pub(crate) fn new(seed: u64, is_verbose: bool) -> Self {
         let mut random = Rng::with_seed(seed);
-        let parent = CancelToken::new();
+        let (parent, is_plain) = (CancelToken::new(), random.u8(..4) == 0);
         Self {
             clock: VirtualClock::with_seed(seed),
-            limits: Limits::new(&mut random),
+            limits: Limits::new(&mut random, is_plain),
             cache: Cache::new(random.usize(..4), Duration::from_secs(random.u64(1..20))),
             hedge: Hedge::after(Duration::from_millis(random.u64(..4) * 500)).max_share(1.0),
             tokens: [parent.clone(), parent.child(), parent.child()],
             fault_odds: [2, 4, 12, 100][random.usize(..4)],
+            is_plain,
             calls: Cell::new(0),
             names: Cell::new(0),
             events: Arc::default(),
@@ -113,7 +116,8 @@ impl World {
     /// Checks that everything balances, once every run has ended or been dropped.
     pub(crate) fn audit(&self) {
         let events = self.events.lock().unwrap();
-        assert_eq!((events.unsettled, events.running, events.started), (0, 0, self.calls.get()));
+        let observed = if self.is_plain { 0 } else { self.calls.get() };
+        assert_eq!((events.unsettled, events.running, events.started), (0, 0, observed));
         assert_eq!(self.cache.stats().in_flight, 0);
         self.limits.audit();
     }
