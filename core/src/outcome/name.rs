@@ -38,7 +38,8 @@ impl Name {
     #[inline]
     fn bytes(&self) -> &[u8] {
         match &self.0 {
-            Text::Empty => &[],
+            // Not a dangling pointer, on which `memcmp` takes 100 ns with AVX-512.
+            Text::Empty => &b" "[..0],
             Text::Short(Short(words)) => {
                 let bytes = words.as_flattened();
                 &bytes[..usize::from(bytes[INLINE])]

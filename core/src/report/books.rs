@@ -1,6 +1,6 @@
 //! From events to figures.
 
-use alloc::{collections::BTreeMap, string::String};
+use alloc::{collections::BTreeMap, string::String, vec::Vec};
 
 use super::{Progress, Stopwatch, Summary, Tally};
 use crate::gate::Ending;
@@ -127,16 +127,19 @@ fn is_called_off(kind: FailureKind) -> bool {
 
 /// A value for each of the first names, and one for all the later ones.
 #[derive(Default)]
-struct Groups<T>(BTreeMap<String, T>);
+struct Groups<T>(Vec<(String, T)>);
 
 impl<T: Default> Groups<T> {
     fn update(&mut self, name: &str, change: impl FnOnce(&mut T)) {
-        let has_room = self.0.len() < NAMED_GROUPS;
-        let name = if has_room || self.0.contains_key(name) { name } else { OTHERS };
-        match self.0.get_mut(name) {
-            Some(group) => change(group),
-            None => change(self.0.entry(name.into()).or_default()),
-        }
+        // Not `==`: on some processors `memcmp` takes 100 ns for an empty string, the usual kind.
+        let find = |name: &str| self.0.iter().position(|(known, _)| known.bytes().eq(name.bytes()));
+        let is_full = self.0.len() >= NAMED_GROUPS;
+        let found = find(name).or_else(|| is_full.then(|| find(OTHERS)).flatten());
+        let position = found.unwrap_or_else(|| {
+            self.0.push((if is_full { OTHERS } else { name }.into(), T::default()));
+            self.0.len() - 1
+        });
+        change(&mut self.0[position].1);
     }
 
     fn map<U>(&self, convert: impl Fn(&T) -> U) -> BTreeMap<String, U> {
