@@ -15,37 +15,18 @@ use crate::task::Spec;
 use crate::work::Signal;
 use crate::{FailureKind, Usage};
 
-/// An attempt that has been sent from one gate's queue to another's this often is starving.
-const MOST_TURNS_LOST: u32 = 8;
-
-/// A starving attempt keeps its permits for as long as it has starved, and at least this long.
-const SHORTEST_HOLD: Nanos = 1_000_000_000;
-
 /// What one attempt holds or waits for. Gates are known by their position: see [`gate_at`].
 #[derive(Default)]
 pub(super) struct Admission {
     passes: SmallVec<[(usize, Pass); 2]>,
     waiting: Option<Box<Waiting>>,
     has_waited: bool,
-    turns_lost: u32,
-    first_lost: Nanos,
 }
 
 impl Admission {
     /// Takes over the pass of a run's only gate.
     pub(super) fn adopt(&mut self, pass: Option<Pass>) {
         self.passes.extend(pass.map(|pass| (0, pass)));
-    }
-
-    /// Counts a turn that was of no use. If the attempt is starving, gives the time until which
-    /// it may keep permits. That must end, since a call that it waits for may await one of them.
-    fn lose_turn(&mut self, now: Nanos) -> Option<Nanos> {
-        if self.turns_lost == 0 {
-            self.first_lost = now;
-        }
-        self.turns_lost = self.turns_lost.saturating_add(1);
-        let hold = (now - self.first_lost).max(SHORTEST_HOLD);
-        (self.turns_lost > MOST_TURNS_LOST).then(|| now.saturating_add(hold))
     }
 }
 
@@ -54,17 +35,6 @@ struct Waiting {
     waiter: Option<Box<dyn Waiter>>,
     position: usize,
     since: Nanos,
-    /// When to give back the permits that a starving attempt has kept.
-    holds_until: Option<Nanos>,
-}
-
-/// Whether a starving attempt may keep `held` while it waits at `awaited`. All take gates in one
-/// order, so none waits for another in a circle. Only a pass that can be renewed is kept.
-fn may_hold(held: &GateHandle, awaited: &GateHandle) -> bool {
-    fn rank(gate: &GateHandle) -> (bool, &str, usize) {
-        (!gate.renews, gate.gate().name(), core::ptr::from_ref(gate.gate()).addr())
-    }
-    held.renews && rank(held) < rank(awaited)
 }
 
 /// The gate at `position` among the task's, then the runner's, then its pacers.
@@ -97,7 +67,7 @@ fn next_gate(spec: &Spec, policy: &Policy, route: usize, from: usize) -> Option<
 }
 
 impl Ledger {
-    /// Gets a pass from every gate. While it waits at one it holds no other's, unless it starves.
+    /// Gets a pass from every gate. While it waits at one, it holds no other's.
     #[inline(always)]
     pub(super) fn poll_admission(
         &mut self,
@@ -108,26 +78,18 @@ impl Ledger {
         if self.spec.nested {
             return Poll::Ready(Ok(()));
         }
-        let (mut from, mut answered) = (0, None);
+        let mut from = 0;
         loop {
             let (position, entry) = if self.parts(is_hedge).1.admission.waiting.is_some() {
                 from = 0;
                 let Some(answer) = core::task::ready!(self.poll_waiter(is_hedge, lane, cx)) else {
                     continue;
                 };
-                let has_passes = !self.parts(is_hedge).1.admission.passes.is_empty();
-                answered = has_passes.then_some(answer.0);
                 answer
             } else {
                 let Some(position) = next_gate(&self.spec, &lane.run.policy, self.route, from)
                 else {
-                    if answered.take().is_some_and(|fresh| self.return_aged(is_hedge, fresh, lane))
-                    {
-                        from = 0;
-                        continue;
-                    }
-                    let admission = &mut self.parts(is_hedge).1.admission;
-                    (admission.has_waited, admission.turns_lost) = (false, 0);
+                    self.parts(is_hedge).1.admission.has_waited = false;
                     return Poll::Ready(Ok(()));
                 };
                 from = position + 1;
@@ -146,16 +108,6 @@ impl Ledger {
                 other => self.hold_back(is_hedge, position, other, lane)?,
             }
         }
-    }
-
-    /// A rate slot or a pause may have aged while the gate at `fresh` was awaited, so those gates
-    /// are asked again, ahead of their queues. Says whether there are any.
-    fn return_aged(&mut self, is_hedge: bool, fresh: usize, lane: &mut Lane<'_>) -> bool {
-        let end = End::new(Ending::NotStarted, lane.recent());
-        let has_aged = |position, gate: &GateHandle| gate.renews && position != fresh;
-        let has_any = self.return_passes(is_hedge, end, &lane.run.policy, has_aged);
-        self.parts(is_hedge).1.admission.has_waited |= has_any;
-        has_any
     }
 
     #[inline(always)]
@@ -190,19 +142,19 @@ impl Ledger {
         lane: &mut Lane<'_>,
     ) -> Result<(), Refusal> {
         let since = lane.recent();
-        let end = End::new(Ending::NotStarted, since);
-        let (waiter, is_queue) = match entry {
-            Entry::Ask(waiter) => (waiter, false),
-            Entry::Wait(waiter) if !is_hedge => (waiter, true),
-            other => {
-                self.leave_gates(is_hedge, end, &lane.run.policy);
-                let Entry::Refuse(refusal) = other else {
-                    return Err(Refusal::new(FailureKind::Refused, "a hedge does not queue"));
-                };
-                return Err(refusal);
-            }
-        };
+        let is_queue = matches!(entry, Entry::Wait(_));
         let was_sent_on = is_queue && self.main.admission.has_waited;
+        if !matches!(entry, Entry::Ask(_)) {
+            self.leave_gates(is_hedge, End::new(Ending::NotStarted, since), &lane.run.policy);
+        }
+        let waiter = match entry {
+            Entry::Wait(_) if is_hedge => {
+                return Err(Refusal::new(FailureKind::Refused, "a hedge does not queue"));
+            }
+            Entry::Wait(waiter) | Entry::Ask(waiter) => waiter,
+            Entry::Refuse(refusal) => return Err(refusal),
+            Entry::Admit(_) => unreachable!("the caller keeps passes"),
+        };
         if is_queue && waiter.frees_lane() {
             // Its followers would keep their lanes from the other keys.
             lane.leave_convoy();
@@ -211,17 +163,8 @@ impl Ledger {
             lane.run.convoys.join(lane.place.lane, self.needs(), self.record.attempts > 0);
         }
         let waiter = Some(waiter).filter(|_| !lane.run.convoys.is_following(lane.place.lane));
-        let policy = &lane.run.policy;
-        let may_starve = was_sent_on && waiter.is_some() && policy.timed;
-        let holds_until = may_starve.then(|| self.main.admission.lose_turn(since)).flatten();
-        if is_queue {
-            let awaited = holds_until.map(|_| gate_at(&self.spec, policy, position).clone());
-            let goes_back = |_, held: &_| awaited.as_ref().is_none_or(|at| !may_hold(held, at));
-            self.return_passes(false, end, policy, goes_back);
-        }
         let admission = &mut self.parts(is_hedge).1.admission;
-        let holds_until = holds_until.filter(|_| !admission.passes.is_empty());
-        admission.waiting = Some(Box::new(Waiting { waiter, position, since, holds_until }));
+        admission.waiting = Some(Box::new(Waiting { waiter, position, since }));
         admission.has_waited |= is_queue;
         Ok(())
     }
@@ -252,24 +195,20 @@ impl Ledger {
             self.main.admission.has_waited = false;
             return Poll::Ready(None);
         };
-        if waiting.holds_until.take_if(|until| lane.has_reached(*until)).is_some() {
-            self.return_passes(
-                false,
-                End::new(Ending::NotStarted, lane.recent()),
-                &lane.run.policy,
-                |_, _| true,
-            );
-            self.main.admission.turns_lost = 0;
-        }
         let polled = self.ask(is_hedge, position, lane, |_, request| waiter.poll(request, cx));
-        // With permits it keeps its seat, or it might not be polled in time to give them back.
-        if polled.is_pending() && waiter.frees_lane() && !is_hedge && waiting.holds_until.is_none()
-        {
+        if polled.is_pending() && waiter.frees_lane() && !is_hedge {
             lane.run.seats.step_aside(lane.place.lane);
         }
         self.parts(is_hedge).1.admission.waiting = Some(waiting);
         polled.map(|entry| {
             self.stop_waiting(is_hedge, lane);
+            // A rate slot or a pause may have aged during a round trip, so those gates are asked
+            // again, ahead of their queues.
+            let (now, policy) = (lane.recent(), &lane.run.policy);
+            let renews = |gate: &GateHandle| gate.renews;
+            if self.return_passes(is_hedge, End::new(Ending::NotStarted, now), policy, renews) {
+                self.parts(is_hedge).1.admission.has_waited = true;
+            }
             Some((position, entry))
         })
     }
@@ -300,7 +239,7 @@ impl Ledger {
     #[inline(always)]
     pub(super) fn leave_gates(&mut self, is_hedge: bool, end: End, policy: &Policy) {
         self.parts(is_hedge).1.admission.has_waited = false;
-        self.return_passes(is_hedge, end, policy, |_, _| true);
+        self.return_passes(is_hedge, end, policy, |_| true);
     }
 
     /// Gives back the passes of the chosen gates, and says whether there were any.
@@ -310,7 +249,7 @@ impl Ledger {
         is_hedge: bool,
         End { ending, now, jitter }: End,
         policy: &Policy,
-        is_chosen: impl Fn(usize, &GateHandle) -> bool,
+        is_chosen: impl Fn(&GateHandle) -> bool,
     ) -> bool {
         let holder = self.holder;
         let (spec, slot) = self.parts(is_hedge);
@@ -324,7 +263,7 @@ impl Ledger {
         };
         while let Some((position, pass)) = (passes.len() > kept).then(|| passes.pop()).flatten() {
             let gate = gate_at(spec, policy, position);
-            if !is_chosen(position, gate) {
+            if !is_chosen(gate) {
                 passes.insert(0, (position, pass));
                 kept += 1;
                 continue;
