@@ -196,11 +196,12 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
                 }
                 lanes.vacant(|| schedule.likely_lanes(), cx.waker())
             } else {
-                match input {
-                    _ if lanes.busy() > 0 => {}
-                    Intake::Dry(Dry::Done | Dry::Empty) => return Turn::Idle,
-                    Intake::WakesFirst { .. } => {}
-                    _ => return Turn::Waiting,
+                if lanes.busy() == 0 {
+                    match input {
+                        Intake::Dry(Dry::Done | Dry::Empty) => return Turn::Idle,
+                        Intake::Dry(Dry::Pending) | Intake::Open => return Turn::Waiting,
+                        Intake::WakesFirst { .. } => {}
+                    }
                 }
                 if *budget <= 0 {
                     return Turn::Yield;
@@ -244,10 +245,16 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
             loop {
                 let polled = match lane.start(*started, schedule, sink, cx) {
                     Ok(polled) => polled,
-                    Err(dry) => break *input = Intake::Dry(dry),
+                    Err(dry) => {
+                        *input = Intake::Dry(dry);
+                        break;
+                    }
                 };
                 (*started, progressed) = (*started + 1, true);
-                let Poll::Ready(flow) = polled else { break *budget -= PENDING_COST };
+                let Poll::Ready(flow) = polled else {
+                    *budget -= PENDING_COST;
+                    break;
+                };
                 *budget -= 1;
                 if flow.is_break() {
                     return Turn::Broken;

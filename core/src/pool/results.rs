@@ -49,44 +49,29 @@ impl<T> Results<T> {
         self.early.resize(self.slots.len().div_ceil(BITS), 0);
     }
 
-    fn is_filled(&self, index: usize) -> bool {
-        index < self.in_order
-            || self.early.get(index / BITS).is_some_and(|word| word >> (index % BITS) & 1 == 1)
-    }
-
-    /// The results up to the first gap.
+    /// The results up to the first gap. Any after it are dropped.
     #[inline]
     pub(super) fn take(&mut self) -> Vec<T> {
-        let mut len = self.in_order;
-        while let Some(word) = self.early.get(len / BITS) {
-            match (word >> (len % BITS)).trailing_ones() {
-                0 => break,
-                filled => len += filled as usize,
-            }
+        let (slots, early) = (mem::take(&mut self.slots), mem::take(&mut self.early));
+        let bits_from = |index: usize| early.get(index / BITS).map_or(0, |it| it >> (index % BITS));
+        let mut len = mem::take(&mut self.in_order);
+        while let filled @ 1.. = bits_from(len).trailing_ones() {
+            len += filled as usize;
         }
-        self.drop_from(len);
-        (self.in_order, self.early) = (0, Vec::new());
-        let mut slots = ManuallyDrop::new(mem::take(&mut self.slots));
+        let after_gap = (len..early.len() * BITS).filter(|&index| bits_from(index) & 1 == 1);
+        // SAFETY: these slots are filled, are read once, and lie beyond the length given below.
+        let stragglers =
+            Vec::from_iter(after_gap.map(|at| unsafe { slots[at].assume_init_read() }));
+        let mut slots = ManuallyDrop::new(slots);
         // SAFETY: the first `len` slots are filled, and are no longer ours. `MaybeUninit<T>` has
         // the layout of `T`, so the allocation is that of a `Vec<T>` of this capacity.
         let mut results =
             unsafe { Vec::from_raw_parts(slots.as_mut_ptr().cast(), len, slots.capacity()) };
-        if len < self.expected {
+        drop(stragglers);
+        if len < mem::take(&mut self.expected) {
             results.shrink_to_fit();
         }
         results
-    }
-
-    /// Drops the results from `start` on, and their slots.
-    #[inline]
-    fn drop_from(&mut self, start: usize) {
-        while mem::needs_drop::<T>() && self.slots.len() > start {
-            let index = self.slots.len() - 1;
-            if let Some(mut slot) = self.slots.pop().filter(|_| self.is_filled(index)) {
-                // SAFETY: it is filled, and has left `slots`, so not even a panic drops it again.
-                unsafe { slot.assume_init_drop() }
-            }
-        }
     }
 }
 
@@ -115,6 +100,9 @@ impl<T> Sink<T> for Results<T> {
 impl<T> Drop for Results<T> {
     #[inline]
     fn drop(&mut self) {
-        self.drop_from(0);
+        if !self.slots.is_empty() {
+            self.expected = 0;
+            drop(self.take());
+        }
     }
 }

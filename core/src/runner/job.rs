@@ -40,6 +40,18 @@ pin_project_lite::pin_project! {
     }
 }
 
+/// How far a task got without a ledger.
+enum Plain<T, E> {
+    Succeeded {
+        value: T,
+        ran: Nanos,
+    },
+    /// With its attempt's result, if that has just ended.
+    NeedsLedger {
+        ended: Option<Attempted<T, E>>,
+    },
+}
+
 enum State {
     New,
     /// Its first attempt runs with no ledger.
@@ -74,15 +86,15 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Settled<W::Output, E>> {
-        match ready!(self.as_mut().project().poll_plain(lane, cx)) {
-            Ok((value, ran)) => {
-                let (index, ran) = (lane.place.index, ran + lane.close_lap());
+        match ready!(self.as_mut().project().poll_plain(|lane| lane.now(), lane, cx)) {
+            Plain::Succeeded { value, ran } => {
+                let index = lane.place.index;
                 Span::end_plain_task(&self.spec.name, self.spec.kind, index, ran);
                 let name = mem::take(&mut self.project().spec.name);
                 let record = Record { name, index, attempts: 1, ran, queued: 0, notes: None };
                 Poll::Ready(Settled { record, result: Ok(value) })
             }
-            Err(ended) => self.poll_booked(ended, &mut lane.detour(), cx),
+            Plain::NeedsLedger { ended } => self.poll_booked(ended, &mut lane.detour(), cx),
         }
     }
 
@@ -95,14 +107,14 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<W::Output, E>> {
-        match ready!(self.as_mut().project().poll_plain(lane, cx)) {
-            Ok((value, ran)) => {
+        match ready!(self.as_mut().project().poll_plain(|lane| lane.end_lap(), lane, cx)) {
+            Plain::Succeeded { value, ran } => {
                 Span::end_plain_task(&record.name, self.spec.kind, lane.place.index, ran);
                 record.attempts += 1;
                 record.ran = record.ran.saturating_add(ran);
                 Poll::Ready(Ok(value))
             }
-            Err(ended) => {
+            Plain::NeedsLedger { ended } => {
                 if self.ledger.is_none() {
                     mem::swap(&mut self.as_mut().project().spec.name, &mut record.name);
                 }
@@ -111,7 +123,6 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
         }
     }
 
-    /// `ended` is the result of an attempt that ran with no ledger, if it has just ended.
     #[inline(never)]
     fn poll_booked(
         self: Pin<&mut Self>,
@@ -132,27 +143,31 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
 }
 
 impl<W: Work<Error = E>, E> Parts<'_, W, E> {
-    /// The value and its run time, or the need for a ledger, with the attempt's result if it has one.
+    /// `end` gives the time at which a successful attempt ends.
     #[inline(always)]
     fn poll_plain(
         mut self,
+        end: impl FnOnce(&mut Lane<'_>) -> Nanos,
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<(W::Output, Nanos), Option<Attempted<W::Output, E>>>> {
+    ) -> Poll<Plain<W::Output, E>> {
         let is_running = match self.state {
             State::Running => lane.halt().is_none(),
             State::New => self.start(lane),
             State::Booked => false,
         };
         if !is_running {
-            return Poll::Ready(Err(None));
+            return Poll::Ready(Plain::NeedsLedger { ended: None });
         }
         let polled = self.flight.poll(self.work.as_mut(), self.spec, || Role::Plain, lane, cx);
         Poll::Ready(match ready!(polled) {
             Ok(value) if self.flight.notes.is_none() && lane.run.lease.leave() => {
-                Ok((value, self.accept(lane)))
+                let now = end(lane);
+                lane.run.meter.running -= 1;
+                self.accept(now);
+                Plain::Succeeded { value, ran: now - self.flight.started }
             }
-            result => Err(Some(result)),
+            result => Plain::NeedsLedger { ended: Some(result) },
         })
     }
 
@@ -170,14 +185,11 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
     }
 
     #[inline(always)]
-    fn accept(&mut self, lane: &mut Lane<'_>) -> Nanos {
-        let now = lane.end_lap();
-        lane.run.meter.running -= 1;
+    fn accept(&mut self, now: Nanos) {
         let work = self.work.as_mut();
         _ = catching::<_, E>(|| {
             work.signal(&mut Signal::Accepted { now: Duration::from_nanos(now) })
         });
-        now - self.flight.started
     }
 }
 

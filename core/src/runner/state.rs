@@ -300,7 +300,7 @@ impl Lane<'_> {
         if self.run.is_fresh { self.run.latest } else { self.now() }
     }
 
-    /// When a plain attempt ends: roughly now. The clock is not read if it has been in this turn,
+    /// When a stage's plain attempt ends: roughly now. The clock is not read if it has been in this turn,
     /// and then the time since belongs to the next lap, or to [`close_lap`](Self::close_lap). So the
     /// stages of an item add up to its exact time at the cost of one reading.
     #[inline(always)]

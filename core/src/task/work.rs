@@ -222,7 +222,7 @@ pub enum Signal<'a> {
     /// The last value passed every validator, and is the task's result.
     #[non_exhaustive]
     Accepted {
-        /// The runner's time.
+        /// The runner's time. In a pipeline it may have been read earlier in the same poll.
         now: Duration,
     },
     /// The task turns to its fallback with this number, counted from 1. Work that is left

@@ -164,3 +164,17 @@ fn panics_in_the_input_a_job_or_the_consumer_pass_through_and_leak_nothing() {
         assert_eq!(alive.now.get(), 0);
     }
 }
+
+#[test]
+fn a_result_that_panics_as_it_is_dropped_does_not_leak_the_earlier_ones() {
+    let alive = &Gauge::default();
+    let mut run = map(0..10, 10, |n| async move {
+        if n == 9 {
+            std::future::pending::<()>().await;
+        }
+        Fragile { panics: n == 5, _alive: alive.hold() }
+    });
+    assert!(Parent::new().settle(&mut run).is_pending());
+    assert_eq!(panic_message(|| drop(run)), "in drop");
+    assert_eq!(alive.now.get(), 0);
+}

@@ -1,9 +1,13 @@
 //! A task that nobody observes starts without a ledger. It must end just as it would with one.
 
+use std::cell::Cell;
+use std::pin::Pin;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use fanlane::testing::VirtualClock;
-use fanlane::{CancelToken, Clock, FailureKind, Resource, Usage, Verdict, task};
+use fanlane::work::{Attempted, Call, Signal};
+use fanlane::{CancelToken, Clock, FailureKind, Resource, Task, Usage, Verdict, Work, task};
 use fastrand::Rng;
 use futures_lite::future::{or, poll_once};
 
@@ -101,4 +105,37 @@ fn a_consumer_finds_the_permit_of_its_result_free() {
     let tasks = (0..3).map(|_| service.task("call", &[(1, Ok(1))]));
     let in_use = runner.parallel(tasks).fold(0, |sum, _, _| async move { sum + resource.in_use() });
     assert_eq!(service.run(in_use).unwrap(), 0);
+}
+
+#[test]
+fn work_is_told_the_time_at_which_it_was_accepted() {
+    struct Blocking<'a>(&'a VirtualClock, &'a Cell<Duration>);
+
+    impl Work for Blocking<'_> {
+        type Output = ();
+        type Error = ();
+
+        fn poll(
+            self: Pin<&mut Self>,
+            _: &mut Call<'_>,
+            _: &mut Context<'_>,
+        ) -> Poll<Attempted<(), ()>> {
+            self.0.advance(secs(5));
+            Poll::Ready(Ok(()))
+        }
+
+        fn signal(self: Pin<&mut Self>, signal: &mut Signal<'_>) {
+            if let Signal::Accepted { now, .. } = signal {
+                self.1.set(*now);
+            }
+        }
+    }
+
+    let accepted = [true, false].map(|is_observed| {
+        let (clock, accepted) = (VirtualClock::new(), Cell::default());
+        let runner = if is_observed { clock.runner().observe(|_| {}) } else { clock.runner() };
+        _ = clock.block_on(runner.run(Task::new("block", Blocking(&clock, &accepted))));
+        accepted.get()
+    });
+    assert_eq!(accepted, [secs(5); 2]);
 }
