@@ -5,7 +5,7 @@ use core::fmt;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use super::{Entry, Gate, GateHandle, Outcome, Pass, Request, Waiter};
+use super::{Entry, Gate, GateHandle, Identity, Outcome, Pass, Request, Waiter};
 use crate::sync::{Arc, Mutex};
 
 /// The fewest lookups between two searches for idle gates.
@@ -136,6 +136,10 @@ impl Gate for Member {
 
     fn parent(&self) -> Option<&GateHandle> {
         self.inner.gate().parent()
+    }
+
+    fn identity(&self) -> Identity<'_> {
+        self.inner.gate().identity()
     }
 
     fn is_idle(&self, now: Duration) -> bool {

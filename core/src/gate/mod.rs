@@ -15,7 +15,7 @@ pub use budget::{Account, Amount, Budget, Claim, Measure};
 pub use handle::GateHandle;
 pub use keyed::Keyed;
 pub use outcome::{Allowance, Ending, Outcome, Quota};
-pub use protocol::{Entry, Gate, Pass, Refusal, Waiter};
+pub use protocol::{Entry, Gate, Identity, Pass, Refusal, Waiter};
 pub use rate::Rate;
 pub use request::Request;
 pub use resource::Resource;

@@ -70,11 +70,26 @@ pub trait Gate: Send + Sync + 'static {
         None
     }
 
+    /// The limit that this gate stands for, which by default no other does. Of an attempt's gates
+    /// with one identity, it passes only one. The answer must not change.
+    fn identity(&self) -> Identity<'_> {
+        Identity::Local(core::ptr::from_ref(self).addr())
+    }
+
     /// Whether a new gate would do the same as this one from the time `now` on, so that
     /// [`Keyed`](crate::Keyed) may forget it. It is asked under a lock, and must be quick.
     fn is_idle(&self, _now: Duration) -> bool {
         false
     }
+}
+
+/// What tells one limit from another, whichever gates lead to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Identity<'a> {
+    /// The address of its state, which the gate keeps alive.
+    Local(usize),
+    /// Where its state is kept, such as a server and a key.
+    Remote(&'a str),
 }
 
 /// A gate's answer.

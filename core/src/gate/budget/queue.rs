@@ -7,7 +7,7 @@ use core::time::Duration;
 use smallvec::SmallVec;
 
 use super::{Account, Claim, Measure};
-use crate::gate::{Entry, Gate, GateHandle, Outcome, Pass, Refusal, Request, Waiter};
+use crate::gate::{Entry, Gate, GateHandle, Identity, Outcome, Pass, Refusal, Request, Waiter};
 use crate::sync::{Arc, Mutex};
 use crate::{FailureKind, Name};
 
@@ -135,6 +135,10 @@ impl Gate for BudgetGate {
 
     fn parent(&self) -> Option<&GateHandle> {
         self.parent.as_ref()
+    }
+
+    fn identity(&self) -> Identity<'_> {
+        Identity::Local(Arc::as_ptr(&self.books).addr())
     }
 
     fn is_idle(&self, _now: Duration) -> bool {
