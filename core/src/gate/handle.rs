@@ -88,7 +88,7 @@ impl GateHandle {
 
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
-        core::ptr::addr_eq(self.gate(), other.gate())
+        self.gate().identity() == other.gate().identity()
     }
 }
 
