@@ -74,7 +74,7 @@ impl Redis {
 impl<A: Amount> SharedBudget<A> {
     fn new(redis: &Redis, name: &str, measure: Measure) -> Self {
         let books = Spending { measure, account: Account::new(measure), sent: 0, acknowledged: 0 };
-        let session = Session::new(redis, name, books);
+        let session = Session::open(redis, word(measure), name, books);
         let handle = GateHandle::new(SharedGate { session: session.clone(), parent: None });
         Self { session, measure, handle, amount: PhantomData }
     }

@@ -1,5 +1,7 @@
 //! `Redis`: a connection, and the settings of the gates that are made from it.
 
+use std::any::Any;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
@@ -9,23 +11,27 @@ use redis::IntoConnectionInfo;
 use redis::aio::ConnectionLike;
 
 use crate::Error;
-use crate::link::{Link, lock};
+use crate::link::{Link, lock, unique_id};
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 const LONGEST_LEASE: Duration = Duration::from_secs(86_400);
 
 /// A connection to Redis or Valkey, from which gates are made. Clones share it.
 ///
-/// Gates of one kind and name are the same gate, in whichever process they are made.
+/// Gates of one kind and name are the same gate, in whichever process they are made. An attempt
+/// that meets one twice passes it once, if both come from this `Redis`, its clones, or another
+/// that was [connected](Self::connect) to the same address.
 #[derive(Clone)]
 pub struct Redis {
     pub(crate) link: Link,
     pub(crate) lease: Duration,
     pub(crate) outage_timeout: Duration,
-    gates: Arc<Mutex<Vec<Weak<dyn Flush>>>>,
+    /// Equal for connections that are known to reach the same database.
+    pub(crate) server: Arc<str>,
+    gates: Arc<Mutex<HashMap<String, Weak<dyn Flush>>>>,
 }
 
-pub(crate) trait Flush: Send + Sync {
+pub(crate) trait Flush: Any + Send + Sync {
     /// Starts at once, and ends when the server has what the gate knows now.
     fn flush(self: Arc<Self>) -> Boxed<Result<(), Error>>;
 }
@@ -40,7 +46,10 @@ impl Redis {
     /// # Cancel safety
     /// Dropping it loses nothing.
     pub async fn connect(address: impl IntoConnectionInfo) -> Result<Self, Error> {
-        Link::connect(redis::Client::open(address).map_err(Error::Address)?).await.map(Self::new)
+        let client = redis::Client::open(address).map_err(Error::Address)?;
+        let info = client.get_connection_info();
+        let server = format!("redis://{}/{}", info.addr(), info.redis_settings().db());
+        Ok(Self::new(Link::connect(client).await?, server))
     }
 
     /// Uses a connection of your own, such as one to a cluster. It should reconnect by itself.
@@ -50,15 +59,15 @@ impl Redis {
     pub fn with_connection(
         connection: impl ConnectionLike + Clone + Send + Sync + 'static,
     ) -> Result<Self, Error> {
-        Link::over(connection).map(Self::new)
+        Ok(Self::new(Link::over(connection)?, unique_id()))
     }
 
-    fn new(link: Link) -> Self {
+    fn new(link: Link, server: String) -> Self {
         let (lease, outage_timeout) = (Duration::from_secs(15), Duration::from_secs(10));
-        Self { link, lease, outage_timeout, gates: Arc::default() }
+        Self { link, lease, outage_timeout, server: server.into(), gates: Arc::default() }
     }
 
-    /// For gates made from now on: how long after its last sign of life a process loses its
+    /// For gates first made from now on: how long after its last sign of life a process loses its
     /// permits, and has its reservations counted as spent. The default is 15 seconds. Calls may
     /// take longer, since a live process renews its lease.
     ///
@@ -74,7 +83,7 @@ impl Redis {
         Self { lease, ..self }
     }
 
-    /// For gates made from now on: how long tasks wait for a server that is unavailable, before
+    /// For gates first made from now on: how long tasks wait for a server that is unavailable, before
     /// they fail with [`FailureKind::Refused`](fanlane::FailureKind::Refused). The default is 10
     /// seconds.
     #[must_use]
@@ -91,7 +100,7 @@ impl Redis {
     /// # Cancel safety
     /// Dropping it only ends the wait.
     pub async fn flush(&self) -> Result<(), Error> {
-        let gates: Vec<_> = lock(&self.gates).iter().filter_map(Weak::upgrade).collect();
+        let gates: Vec<_> = lock(&self.gates).values().filter_map(Weak::upgrade).collect();
         let flushes: Vec<_> = gates.into_iter().map(Flush::flush).collect();
         let mut result = Ok(());
         for flush in flushes {
@@ -100,14 +109,22 @@ impl Redis {
         result
     }
 
-    pub(crate) fn register(&self, gate: Weak<dyn Flush>) {
+    /// The session for `place` that is still alive, or else a new one.
+    pub(crate) fn session<S: Flush>(&self, place: String, make: impl FnOnce() -> S) -> Arc<S> {
         let mut gates = lock(&self.gates);
+        let known = gates.get(&place).and_then(Weak::upgrade);
+        if let Some(session) = known.and_then(|it| Arc::<dyn Any + Send + Sync>::downcast(it).ok())
+        {
+            return session;
+        }
         if gates.len() == gates.capacity() {
-            gates.retain(|gate| gate.strong_count() > 0);
+            gates.retain(|_, gate| gate.strong_count() > 0);
             let live = gates.len();
             gates.reserve(live);
         }
-        gates.push(gate);
+        let session = Arc::new(make());
+        gates.insert(place, Arc::downgrade(&session) as _);
+        session
     }
 }
 

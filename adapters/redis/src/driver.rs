@@ -1,6 +1,5 @@
 //! The background task that makes a gate's calls, one at a time, for as long as it has any to make.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
@@ -11,12 +10,14 @@ use futures_lite::future::{Boxed, or};
 
 use crate::client::Flush;
 use crate::desk::{Books, Desk};
-use crate::link::{Link, lock, micros};
+use crate::link::{Link, lock, micros, unique_id};
 use crate::{Error, Redis};
 
 /// What a gate's handles, waiters and background task share.
 pub(crate) struct Session<B: Books> {
     pub(crate) name: String,
+    /// The server, the kind of gate and its name.
+    pub(crate) place: String,
     pub(crate) link: Link,
     /// Tells this session from every other, in any process.
     id: String,
@@ -33,22 +34,23 @@ struct State<B: Books> {
 }
 
 impl<B: Books> Session<B> {
-    pub(crate) fn new(redis: &Redis, name: &str, books: B) -> Arc<Self> {
-        // Keyed by the system's randomness, so containers that start together still differ.
-        let random = || RandomState::new().hash_one(std::process::id());
-        let desk = Desk::new(name, books, redis.lease, redis.outage_timeout);
-        let session = Arc::new(Self {
+    /// The session that `redis` has for this `kind` and `name`, or else a new one.
+    pub(crate) fn open(redis: &Redis, kind: &str, name: &str, books: B) -> Arc<Self> {
+        let place = format!("{} {kind} {name}", redis.server);
+        redis.session(place.clone(), || Self {
             name: name.into(),
+            place,
             link: redis.link.clone(),
-            id: format!("{:016x}{:016x}", random(), random()),
+            id: unique_id(),
             lease: redis.lease,
             calls_made: AtomicU64::new(0),
-            state: Mutex::new(State { desk, is_driven: false }),
+            state: Mutex::new(State {
+                desk: Desk::new(name, books, redis.lease, redis.outage_timeout),
+                is_driven: false,
+            }),
             call_is_due: Event::new(),
             call_ended: Event::new(),
-        });
-        redis.register(Arc::downgrade(&session) as _);
-        session
+        })
     }
 
     /// For a look, or a change that gives no reason for a call.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use fanlane::gate::{Entry, Gate, GateHandle, Outcome, Pass, Request, Waiter};
+use fanlane::gate::{Entry, Gate, GateHandle, Identity, Outcome, Pass, Request, Waiter};
 
 use crate::desk::{Books, Ticket};
 use crate::driver::Session;
@@ -48,6 +48,10 @@ impl<B: Books> Gate for SharedGate<B> {
 
     fn parent(&self) -> Option<&GateHandle> {
         self.parent.as_ref()
+    }
+
+    fn identity(&self) -> Identity<'_> {
+        Identity::Remote(&self.session.place)
     }
 
     fn is_idle(&self, _now: Duration) -> bool {

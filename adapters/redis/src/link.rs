@@ -1,5 +1,6 @@
 //! The way to the server, whatever kind of connection it is.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -100,6 +101,12 @@ async fn dial(client: &Client) -> RedisResult<MultiplexedConnection> {
 /// has a brace, so no name can make another gate's key.
 pub(crate) fn key(kind: &str, name: &str, suffix: &str) -> String {
     format!("fanlane:{{{kind}:{name}}}{suffix}")
+}
+
+pub(crate) fn unique_id() -> String {
+    // Keyed by the system's randomness, so containers that start together still differ.
+    let random = || RandomState::new().hash_one(std::process::id());
+    format!("{:016x}{:016x}", random(), random())
 }
 
 pub(crate) fn micros(span: Duration) -> u64 {

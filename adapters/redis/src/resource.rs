@@ -40,15 +40,18 @@ pub struct SharedResource {
 
 impl Redis {
     /// The resource called `name`, which lets `permits` calls run at once over all processes.
-    /// `usize::MAX` means unlimited.
+    /// `usize::MAX` means unlimited. Asking again gives the same resource, with its rate and with
+    /// these permits.
     ///
     /// # Panics
     /// If `permits` is 0.
     #[track_caller]
     pub fn resource(&self, name: &str, permits: usize) -> SharedResource {
         assert!(permits > 0, "concurrency limit must be at least 1");
+        let permits = (permits as u64).min(LARGEST);
         let books = Permits {
-            permits: (permits as u64).min(LARGEST),
+            permits,
+            pacer: Resource::new(name, usize::MAX),
             rate: Rate::UNLIMITED,
             held: 0,
             tokens: Account::new(Measure::Tokens),
@@ -58,9 +61,11 @@ impl Redis {
             corrections: Vec::new(),
             paused_until: None,
         };
-        let session = Session::new(self, name, books);
-        // It learns a pace from throttling and reads rate-limit headers, as any resource does.
-        let pacer = Resource::new(name, usize::MAX).as_ref().clone();
+        let session = Session::open(self, "resource", name, books);
+        let pacer = session.with(|desk| {
+            desk.books.permits = permits;
+            desk.books.pacer.as_ref().clone()
+        });
         let handle = GateHandle::new(SharedGate { session: session.clone(), parent: Some(pacer) });
         SharedResource { session, handle }
     }
@@ -116,6 +121,8 @@ impl fmt::Debug for SharedResource {
 /// This process's part of a resource.
 struct Permits {
     permits: u64,
+    /// It learns a pace from throttling and reads rate-limit headers, as any resource does.
+    pacer: Resource,
     rate: Rate,
     held: u64,
     /// Only to estimate and count tokens.

@@ -145,3 +145,23 @@ fn tasks_that_each_hold_what_the_others_run_needs_end_with_a_reason() {
     );
     assert!(inner[1].is_ok());
 }
+
+#[test]
+fn a_budget_is_charged_once_under_whatever_handles_an_attempt_meets_it() {
+    let (service, budget, parent) = (Service::default(), Budget::tokens(100), Budget::tokens(100));
+    let shared = budget.clone();
+    let keyed = Keyed::new(move |_| shared.clone());
+    let others = [budget.clone().named("other"), budget.clone().within(&parent), keyed.get("a")];
+    for other in &others {
+        for (on_runner, on_task) in [(&budget, other), (other, &budget)] {
+            let before = budget.spent();
+            service.run_wide(on_runner, [service.estimated(10, 7).using(on_task)]);
+            assert_eq!(budget.spent() - before, 7, "{other:?}");
+        }
+    }
+    assert_eq!(parent.spent(), 14);
+
+    let job = others.iter().fold(service.estimated(10, 7), |job, other| job.using(other));
+    service.run_wide(&budget, [job]);
+    assert_eq!((budget.spent(), parent.spent()), (49, 21));
+}

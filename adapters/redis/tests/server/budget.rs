@@ -157,3 +157,21 @@ async fn a_task_does_not_wait_for_a_cached_read_that_waits_for_its_ancestors_ref
     let settled = runner.parallel([outer.boxed_local(), read().boxed_local()]).await;
     assert_eq!(successes(&settled), 2);
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_budget_that_is_made_twice_is_charged_once() {
+    let (server, elsewhere, service) = (Server::start(&[]), Server::start(&[]), Service::default());
+    let (redis, second) = (connect(&server).await, connect(&server).await);
+    let (budget, namesake) = (redis.token_budget("b"), connect(&elsewhere).await.token_budget("b"));
+    budget.create(100).await.unwrap();
+    namesake.create(100).await.unwrap();
+    let parent = Budget::tokens(100);
+    let again = [redis.token_budget("b"), second.token_budget("b"), budget.clone().within(&parent)];
+    for other in again.iter().chain([&namesake]) {
+        assert!(runner(&budget).run(service.spend(10, 7).using(other)).await.is_ok());
+    }
+    second.flush().await.unwrap();
+    assert_eq!(budget.balance().await.unwrap().spent, 28);
+    assert_eq!((parent.spent(), namesake.balance().await.unwrap().spent), (7, 7));
+}

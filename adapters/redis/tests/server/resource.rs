@@ -124,3 +124,17 @@ async fn tasks_that_name_two_gates_in_either_order_all_get_through() {
     };
     assert_eq!((zip(run(["a", "b"]), run(["b", "a"])).await, service.peak()), ((20, 20), 1));
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_resource_that_is_made_twice_takes_one_permit_and_keeps_its_rate() {
+    let (server, service) = (Server::start(&[]), Service::default());
+    let (redis, second) = (connect(&server).await, connect(&server).await);
+    let first = redis.resource("r", 1).rate(Rate::tokens_per_minute(100));
+    let runner = runner(first).deadline(millis(5_000));
+    for again in [&redis, &second] {
+        assert!(runner.run(service.spend(0, 0).using(again.resource("r", 1))).await.is_ok());
+    }
+    let large = service.spend(101, 0).using(redis.resource("r", 1));
+    assert_refused(&runner.run(large).await, FailureKind::Refused, "101 tokens");
+}

@@ -22,8 +22,8 @@ use queue::BudgetGate;
 /// [`FailureKind::Budget`](crate::FailureKind::Budget). Tasks with no estimate start a few at a
 /// time, and reserve the most that one of them has used.
 ///
-/// Call [`named`](Self::named) and [`within`](Self::within) before making clones. Each gives a new
-/// gate on the same allowance, and an attempt that passes both the old and the new is charged twice.
+/// An attempt is charged once, however many clones it meets. [`named`](Self::named) and
+/// [`within`](Self::within) leave earlier clones with the name and the parent that they had.
 ///
 /// ```
 /// use fanlane::{Budget, FailureKind, Runner, Usage, task};
@@ -77,7 +77,8 @@ impl<A: Amount> Budget<A> {
     }
 
     /// Puts it inside `parent`, which may count something else or be kept elsewhere. Its tasks
-    /// must fit both, and are charged to `parent` once even if they also use it directly.
+    /// must fit both, and are charged to `parent` once even if they also use it directly. It
+    /// replaces an earlier parent.
     ///
     /// ```
     /// use fanlane::{Budget, Money};
