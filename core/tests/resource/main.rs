@@ -3,6 +3,7 @@
 
 mod chaos;
 mod crowds;
+mod deadlines;
 mod fairness;
 mod latency;
 mod overload;

@@ -220,6 +220,16 @@ fn an_allowance_of_known_size_refills_evenly() {
 }
 
 #[test]
+fn an_allowance_that_comes_back_after_the_deadline_is_not_waited_for() {
+    let (world, mut quota) = (World::default(), Quota::default());
+    (quota.requests.remaining, quota.requests.reset) = (Some(0), Some(secs(30)));
+    let runner = world.runner().deadline(secs(20));
+    assert!(world.clock.block_on(runner.run(Task::new("first", Reports(quota)))).is_ok());
+    let settled = world.clock.block_on(runner.run(world.call(secs(1))));
+    assert_eq!((kind(&settled), world.now()), (Some(FailureKind::Deadline), secs(0)));
+}
+
+#[test]
 fn an_absurd_header_holds_calls_back_for_the_patience_at_most() {
     let starts = starts_after(|quota| {
         (quota.requests.remaining, quota.requests.reset) = (Some(0), Some(Duration::MAX));

@@ -9,7 +9,7 @@ use super::mean::Mean;
 use super::meter::Meter;
 use super::throttle::Throttle;
 use super::visit::{Caller, Stamp};
-use crate::clock::{Nanos, nanos};
+use crate::clock::{NEVER, Nanos, nanos};
 use crate::gate::{Ending, Outcome, Pass, Quota, Rate, Refusal};
 use crate::{FailureKind, Usage};
 
@@ -86,6 +86,21 @@ impl Limits {
         Some(self.throttle.as_ref()?.objection(caller, now)?.explain(name, caller))
     }
 
+    /// Whether `caller` cannot start before its deadline, even if it were next and running calls
+    /// did all that they can for it. A pace that is learned may change, and does not count.
+    pub(super) fn is_too_late(&self, caller: &Caller, now: Nanos, in_use: usize) -> bool {
+        if caller.deadline == NEVER {
+            return false;
+        }
+        let meters = [(&self.requests, 1), (&self.tokens, caller.tokens.unwrap_or(0))];
+        let meters =
+            meters.into_iter().flat_map(|(it, amount)| Some(it.as_ref()?.earliest(amount)));
+        // Any reply may replace a reading, also that of a smaller call that starts meanwhile.
+        let readings = self.headrooms().filter(|_| in_use == 0).map(|it| it.ready_at(1));
+        let pause = self.throttle.as_ref().map(Throttle::paused_until);
+        meters.chain(readings).chain(pause).any(|at| at > now && at >= caller.deadline)
+    }
+
     fn tokens_of(&self, caller: &Caller) -> u64 {
         let limit = self.tokens.as_ref().map(Meter::limit);
         caller.tokens.unwrap_or_else(|| match self.tokens_per_call {
@@ -118,9 +133,9 @@ impl Limits {
         }
         self.serial += 1;
         let (serial, tokens) = (self.serial, self.tokens_of(caller));
-        self.requests.iter_mut().for_each(|meter| meter.charge(now, serial, 1));
+        self.requests.iter_mut().for_each(|meter| meter.start(now, serial, 1));
         if let Some(meter) = &mut self.tokens {
-            meter.charge(now, serial, tokens);
+            meter.start(now, serial, tokens);
             if caller.tokens.is_none() {
                 self.guesses.insert(serial, tokens);
             }
@@ -174,6 +189,8 @@ impl Limits {
     fn correct(&mut self, serial: u64, outcome: &Outcome<'_>, now: Nanos) {
         let estimate = outcome.estimate().map(Usage::total_tokens);
         let charged = self.guesses.remove(&serial).or(estimate).unwrap_or(0);
+        self.requests.iter_mut().for_each(|meter| meter.settle(serial, 1));
+        self.tokens.iter_mut().for_each(|meter| meter.settle(serial, charged));
         let has_run = outcome.ending() != Ending::NotStarted;
         if !has_run {
             self.requests.iter_mut().for_each(|meter| meter.refund(now, serial, 1, false));

@@ -19,6 +19,15 @@ pub(super) struct Meter {
     credit: Nanos,
     log: VecDeque<Entry>,
     logged: u128,
+    unsettled: Unsettled,
+}
+
+/// What calls that have not ended were charged, and may yet give back.
+#[derive(Default)]
+struct Unsettled {
+    amount: u128,
+    /// Calls before this one started before there was a limit.
+    first_serial: Option<u64>,
 }
 
 struct Entry {
@@ -40,10 +49,11 @@ impl Meter {
         let old = slot.take();
         let Some((limit, period)) = limit else { return };
         let (period, burst) = (nanos(period), nanos(burst));
-        let (pace, log) = Default::default();
-        let mut new = Self { limit, period, burst, pace, credit: 0, log, logged: 0 };
+        let (pace, log, unsettled) = Default::default();
+        let mut new = Self { limit, period, burst, pace, credit: 0, log, logged: 0, unsettled };
         if let Some(old) = old {
             (new.pace, new.log, new.logged) = (old.pace, old.log, old.logged);
+            new.unsettled = old.unsettled;
             new.pace
                 .scale(now, period as f64 / old.period as f64 * old.limit as f64 / limit as f64);
         }
@@ -68,7 +78,20 @@ impl Meter {
         while self.log.front().is_some_and(|entry| self.expiry(entry) <= now) {
             self.logged -= self.log.pop_front().map_or(0, |entry| u128::from(entry.amount));
         }
-        let mut excess = (self.logged + u128::from(amount)).saturating_sub(self.limit.into());
+        self.room_at(self.logged + u128::from(amount)).max(self.pace.ready_at(now, self.burst))
+    }
+
+    /// The same at best: if every call that has not ended gave all its charge back.
+    pub(super) fn earliest(&self, amount: u64) -> Nanos {
+        let refund = self.unsettled.amount;
+        let time = self.cost(refund.try_into().unwrap_or(u64::MAX));
+        let total = self.logged.saturating_sub(refund) + u128::from(amount);
+        self.room_at(total).max(self.pace.earliest(self.burst, time))
+    }
+
+    /// When enough of the log has expired to bring `total` within the limit.
+    fn room_at(&self, total: u128) -> Nanos {
+        let mut excess = total.saturating_sub(self.limit.into());
         let mut room_at = 0;
         for entry in &self.log {
             if excess == 0 {
@@ -77,7 +100,20 @@ impl Meter {
             excess = excess.saturating_sub(entry.amount.into());
             room_at = self.expiry(entry);
         }
-        room_at.max(self.pace.ready_at(now, self.burst))
+        room_at
+    }
+
+    /// Charges call `serial`, which is to be [settled](Self::settle) with the same amount.
+    pub(super) fn start(&mut self, now: Nanos, serial: u64, amount: u64) {
+        self.unsettled.first_serial.get_or_insert(serial);
+        self.unsettled.amount += u128::from(amount);
+        self.charge(now, serial, amount);
+    }
+
+    pub(super) fn settle(&mut self, serial: u64, amount: u64) {
+        if self.unsettled.first_serial.is_some_and(|first| first <= serial) {
+            self.unsettled.amount = self.unsettled.amount.saturating_sub(amount.into());
+        }
     }
 
     /// `serial` is that of the latest call to start.

@@ -35,6 +35,11 @@ impl Pace {
         at
     }
 
+    /// The same, if `refund` were given back first.
+    pub(super) fn earliest(&self, burst: Nanos, refund: Nanos) -> Nanos {
+        self.paid_at.saturating_sub(burst).saturating_sub(refund)
+    }
+
     pub(super) fn charge(&mut self, now: Nanos, cost: Nanos) {
         let earliest = if self.is_awaited { now.saturating_sub(LATE_TIMER) } else { now };
         self.paid_at = self.paid_at.max(earliest).saturating_add(cost);

@@ -38,6 +38,8 @@ pub(super) struct Queue {
     promised: usize,
     /// The seats in line whose runners have no clock.
     untimed: BTreeMap<Key, usize>,
+    /// The seats whose runs have a deadline, by that and then by age.
+    deadlines: BTreeMap<Key, usize>,
     newest: Option<usize>,
     counter: u64,
     call_length: Mean,
@@ -110,6 +112,11 @@ impl Queue {
         self.untimed.values().next().copied()
     }
 
+    /// The seat whose run has the first deadline.
+    pub(super) fn most_hurried(&self) -> Option<usize> {
+        self.deadlines.first_key_value().map(|(_, &seat)| seat)
+    }
+
     pub(super) fn newest(&self) -> Option<usize> {
         self.newest
     }
@@ -166,13 +173,17 @@ impl Queue {
         if let Some(older) = self.newest.replace(seat) {
             self.seats[older].newer = Some(seat);
         }
+        if caller.deadline != NEVER {
+            self.deadlines.insert((caller.deadline, self.counter), seat);
+        }
         self.enter_line(seat, false);
         seat
     }
 
     pub(super) fn remove(&mut self, seat: usize) {
         self.detach(seat);
-        let Seat { waker, line, older, newer, .. } = self.seats.remove(seat);
+        let Seat { caller, place, waker, line, older, newer, .. } = self.seats.remove(seat);
+        self.deadlines.remove(&(caller.deadline, place.1));
         self.wakers.to_drop.extend(waker);
         if let Some(older) = older {
             self.seats[older].newer = newer;

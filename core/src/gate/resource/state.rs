@@ -72,7 +72,7 @@ impl State {
         in_use: InUse<'_>,
     ) -> Option<Answer> {
         self.advance(now);
-        if let Some(refusal) = self.refusal(caller) {
+        if let Some(refusal) = self.refusal(caller, in_use) {
             return Some(Err(refusal));
         }
         let is_next = self.queue.head().is_none() && self.has_room_to_call(caller, in_use);
@@ -104,7 +104,7 @@ impl State {
         self.advance(now);
         self.queue.attend(seat);
         let caller = self.queue[seat].caller;
-        let answer = match self.refusal(&caller) {
+        let answer = match self.refusal(&caller, in_use) {
             Some(refusal) => Some(Err(refusal)),
             None => self.take_turn(seat, &caller, in_use).map(Ok),
         };
@@ -144,6 +144,12 @@ impl State {
         let head_at = self.call_ready(in_use);
         if let Some(head) = self.queue.head().filter(|&head| self.queue[head].timer > head_at) {
             self.queue.wake(head);
+        }
+        // Each that is refused brings the next to be looked at.
+        for seat in [self.queue.most_hurried(), self.queue.head()].into_iter().flatten() {
+            if self.limits.is_too_late(&self.queue[seat].caller, self.now, in_use.get()) {
+                self.queue.wake(seat);
+            }
         }
         let Some(newest) = self.queue.newest() else { return };
         let check_at = self.check_at(newest, head_at);
@@ -253,12 +259,16 @@ impl State {
             .then(|| self.limits.start(caller, self.now, in_use.add(caller.weight)))
     }
 
-    fn refusal(&self, caller: &Caller) -> Option<Refusal> {
+    fn refusal(&self, caller: &Caller, in_use: InUse<'_>) -> Option<Refusal> {
         let (name, weight, permits) = (&self.name, caller.weight, self.permits);
         if weight > permits {
             let reason = format!("the task needs {weight} permits, and `{name}` has {permits}");
             return Some(Refusal::new(FailureKind::Refused, reason));
         }
-        self.limits.refusal(name, caller, self.now)
+        self.limits.refusal(name, caller, self.now).or_else(|| {
+            let reason = || format!("`{name}` has no slot before the deadline");
+            let is_too_late = self.limits.is_too_late(caller, self.now, in_use.get());
+            is_too_late.then(|| Refusal::new(FailureKind::Deadline, reason()))
+        })
     }
 }

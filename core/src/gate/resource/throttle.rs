@@ -75,6 +75,10 @@ impl Throttle {
         now < self.paused_until
     }
 
+    pub(super) fn paused_until(&self) -> Nanos {
+        self.paused_until
+    }
+
     /// Whether the service has refused even a probe.
     pub(super) fn is_down(&self) -> bool {
         self.strikes > 0 || (self.is_stopped && self.learner.was_shut_out())
