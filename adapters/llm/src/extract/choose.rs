@@ -2,36 +2,102 @@
 
 use alloc::format;
 use alloc::string::{String, ToString};
+use core::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use super::MAX_BYTES;
 use super::error::{ExtractError, MESSAGE_CHARS, PATH_CHARS, abridge};
 use super::scan::{Form, Found, Scan, scan};
 use super::strict::{self, Watch};
 use super::tree::Tree;
 
-pub(super) fn choose<T: DeserializeOwned>(reply: &str) -> Result<T, ExtractError> {
+/// What a candidate has to fit.
+pub(super) trait Wanted<T> {
+    /// Reads a candidate. One that fits but contradicts itself is an error, and not skipped.
+    fn fit(&self, json: &str) -> Result<Option<T>, ExtractError>;
+
+    /// Whether nothing is wrong with the start of a value.
+    fn could_fit(&self, start: &str) -> bool;
+
+    /// What is wrong with a candidate that does not fit.
+    fn misfit(&self, json: &str) -> ExtractError;
+}
+
+/// Whatever deserializes as a `T`.
+pub(super) struct Typed<T>(pub(super) PhantomData<T>);
+
+impl<T: DeserializeOwned> Wanted<T> for Typed<T> {
+    fn fit(&self, json: &str) -> Result<Option<T>, ExtractError> {
+        fit(json)
+    }
+
+    fn could_fit(&self, start: &str) -> bool {
+        let watch = Watch::default();
+        let ran_out = strict::read::<T>(start, &watch).is_err_and(|error| error.is_eof());
+        ran_out || watch.suspects_repeated_key()
+    }
+
+    fn misfit(&self, json: &str) -> ExtractError {
+        wrong_shape::<T>(json)
+    }
+}
+
+/// Whatever `read` accepts. It needs a whole value, so only the first bracket rules a start out.
+pub(super) struct Checked<F> {
+    pub(super) read: F,
+    pub(super) is_object: bool,
+}
+
+impl<T, F: Fn(Value) -> Result<T, ExtractError>> Wanted<T> for Checked<F> {
+    fn fit(&self, json: &str) -> Result<Option<T>, ExtractError> {
+        let read = |value: Option<Value>| value.and_then(|value| (self.read)(value).ok());
+        fit(json).map(read).or_else(|conflict| {
+            let first_values = fit(&Tree::new(json).without_repeats())?;
+            read(first_values).map_or(Ok(None), |_| Err(conflict))
+        })
+    }
+
+    fn could_fit(&self, start: &str) -> bool {
+        !(self.is_object && start.starts_with('['))
+    }
+
+    fn misfit(&self, json: &str) -> ExtractError {
+        let complaint = fit(json).ok().flatten().and_then(|value| (self.read)(value).err());
+        complaint.unwrap_or_else(|| wrong_shape::<Value>(json))
+    }
+}
+
+pub(super) fn choose<T>(reply: &str, wanted: &impl Wanted<T>) -> Result<T, ExtractError> {
+    if reply.len() > MAX_BYTES {
+        return Err(ExtractError::TooLong);
+    }
     let scan = scan(reply)?;
     for fenced in [true, false] {
-        if let Some(value) = only_fit(&scan, fenced)? {
+        if let Some(value) = only_fit(&scan, fenced, wanted)? {
             return Ok(value);
         }
     }
-    Err(explain::<T>(reply, &scan))
+    Err(explain(reply, &scan, wanted))
 }
 
 /// The one value of this rank that fits.
-fn only_fit<T: DeserializeOwned>(scan: &Scan, fenced: bool) -> Result<Option<T>, ExtractError> {
+fn only_fit<T>(
+    scan: &Scan,
+    fenced: bool,
+    wanted: &impl Wanted<T>,
+) -> Result<Option<T>, ExtractError> {
     let mut answer: Option<(T, &str)> = None;
     let mut answer_tree = None;
     let mut cut_off = false;
     for found in scan.found.iter().filter(|found| found.fenced == fenced) {
         let json = &scan.json[found.json.clone()];
         match (found.form, &answer) {
-            (Form::Unfinished, _) => cut_off |= could_fit::<T>(json),
+            (Form::Unfinished, _) => cut_off |= wanted.could_fit(json),
             (Form::Whole, Some((_, first))) if json == *first => cut_off = false,
             (Form::Whole, _) => {
-                let Some(value) = fit(json)? else { continue };
+                let Some(value) = wanted.fit(json)? else { continue };
                 match &answer {
                     None => answer = Some((value, json)),
                     Some((_, first)) => {
@@ -53,7 +119,6 @@ fn only_fit<T: DeserializeOwned>(scan: &Scan, fenced: bool) -> Result<Option<T>,
     Ok(answer.map(|(value, _)| value))
 }
 
-/// Reads a candidate. One that fits but contradicts itself is an error, and not skipped.
 fn fit<T: DeserializeOwned>(json: &str) -> Result<Option<T>, ExtractError> {
     let watch = Watch::default();
     let value = strict::read(json, &watch);
@@ -68,23 +133,16 @@ fn fit<T: DeserializeOwned>(json: &str) -> Result<Option<T>, ExtractError> {
     }
 }
 
-/// Whether the type finds nothing wrong with the start of a value.
-fn could_fit<T: DeserializeOwned>(start: &str) -> bool {
-    let watch = Watch::default();
-    let ran_out = strict::read::<T>(start, &watch).is_err_and(|error| error.is_eof());
-    ran_out || watch.suspects_repeated_key()
-}
-
 /// Says what is wrong with the likeliest attempt at an answer: the one that the reply stops in,
 /// or else the longest of the highest rank.
-fn explain<T: DeserializeOwned>(reply: &str, scan: &Scan) -> ExtractError {
+fn explain<T>(reply: &str, scan: &Scan, wanted: &impl Wanted<T>) -> ExtractError {
     let is_cut = |found: &&Found| matches!(found.form, Form::Unfinished | Form::BrokenOff);
     let longest = || scan.found.iter().max_by_key(|found| (found.fenced, found.json.len()));
     let Some(found) = scan.found.last().filter(is_cut).or_else(longest) else {
         return ExtractError::NoJson;
     };
     match found.form {
-        Form::Whole => wrong_shape::<T>(&scan.json[found.json.clone()]),
+        Form::Whole => wanted.misfit(&scan.json[found.json.clone()]),
         Form::Unfinished | Form::BrokenOff => ExtractError::Truncated,
         Form::Broken(at, expected) => malformed(reply, at, expected.describe()),
         Form::Stray(at) => malformed(reply, at, "a valid object or array around the text"),

@@ -14,6 +14,8 @@ mod scan;
 mod strict;
 mod tree;
 
+use core::marker::PhantomData;
+
 use serde::de::DeserializeOwned;
 
 pub use error::ExtractError;
@@ -58,11 +60,9 @@ const MAX_DEPTH: u32 = 127;
 /// Fails unless exactly one value fits, and for a reply over 16 MiB or nested more than 127 deep.
 /// The [`ExtractError`] displays as a sentence that a model can act on.
 pub fn extract<T: DeserializeOwned>(reply: &str) -> Result<T, ExtractError> {
-    if reply.len() > MAX_BYTES {
-        return Err(ExtractError::TooLong);
-    }
     // A reply that is all strict JSON is its own only candidate, so it needs no scan.
-    if let [b'{', .., b'}'] | [b'[', .., b']'] = reply.as_bytes().trim_ascii() {
+    let is_bracketed = matches!(reply.as_bytes().trim_ascii(), [b'{', .., b'}'] | [b'[', .., b']']);
+    if is_bracketed && reply.len() <= MAX_BYTES {
         let watch = strict::Watch::default();
         if let Ok(value) = strict::read(reply, &watch) {
             if !watch.suspects_repeated_key() {
@@ -70,5 +70,15 @@ pub fn extract<T: DeserializeOwned>(reply: &str) -> Result<T, ExtractError> {
             }
         }
     }
-    choose::choose(reply)
+    choose::choose(reply, &choose::Typed(PhantomData))
+}
+
+/// Like [`extract`], where a candidate fits if `read` accepts it. With `is_object`, it accepts no
+/// array.
+pub(crate) fn extract_with<T>(
+    reply: &str,
+    is_object: bool,
+    read: impl Fn(serde_json::Value) -> Result<T, ExtractError>,
+) -> Result<T, ExtractError> {
+    choose::choose(reply, &choose::Checked { read, is_object })
 }

@@ -2,6 +2,7 @@
 
 use alloc::string::{String, ToString};
 use alloc::{collections::BTreeSet, format, vec::Vec};
+use core::cell::Cell;
 
 use serde_json::{Map, Value};
 
@@ -15,10 +16,31 @@ const MAX_DEPTH: usize = 400;
 /// token of the longest reply that a model can write.
 const MAX_STEPS: usize = 2_000_000;
 
+const TOO_COMPLEX: &str = "too complex to check against the schema";
+
+/// The steps taken for one reply, over all its candidates.
+#[derive(Default)]
+pub(super) struct Effort(Cell<usize>);
+
+impl Effort {
+    fn is_spent(&self) -> bool {
+        self.0.get() >= MAX_STEPS
+    }
+
+    pub(super) fn check(&self) -> Result<(), ExtractError> {
+        if self.is_spent() { Err(ExtractError::wrong_shape("", TOO_COMPLEX)) } else { Ok(()) }
+    }
+}
+
 /// Checks `value`, which is at `path` in the reply, and removes each `null` that stands for an
 /// optional field left out.
-pub(super) fn conform(value: &mut Value, schema: &Value, path: &str) -> Result<(), ExtractError> {
-    let mut checker = Checker::new(schema);
+pub(super) fn conform(
+    value: &mut Value,
+    schema: &Value,
+    path: &str,
+    effort: &Effort,
+) -> Result<(), ExtractError> {
+    let mut checker = Checker::new(schema, effort);
     if let Err(Fault { path: inner, message }) = checker.check(value, schema) {
         let path = inner.iter().fold(String::from(path), |path, step| match step {
             Step::Index(index) => format!("{path}[{index}]"),
@@ -35,7 +57,7 @@ pub(super) fn conform(value: &mut Value, schema: &Value, path: &str) -> Result<(
 }
 
 pub(super) fn admits_null(schema: &Value, root: &Value) -> bool {
-    Checker::new(root).check(&Value::Null, schema).is_ok()
+    Checker::new(root, &Effort::default()).check(&Value::Null, schema).is_ok()
 }
 
 #[derive(Clone, Copy)]
@@ -65,12 +87,12 @@ struct Checker<'s, 'v> {
     /// The objects and keys of the `null`s that mean "left out".
     absent: Vec<(Vec<Step<'v>>, &'s str)>,
     depth: usize,
-    steps: usize,
+    effort: &'s Effort,
 }
 
 impl<'s, 'v> Checker<'s, 'v> {
-    fn new(root: &'s Value) -> Self {
-        Self { root, path: Vec::new(), absent: Vec::new(), depth: 0, steps: 0 }
+    fn new(root: &'s Value, effort: &'s Effort) -> Self {
+        Self { root, path: Vec::new(), absent: Vec::new(), depth: 0, effort }
     }
 
     fn require(&self, holds: bool, message: impl FnOnce() -> String) -> Checked<'v> {
@@ -78,10 +100,8 @@ impl<'s, 'v> Checker<'s, 'v> {
     }
 
     fn check(&mut self, value: &'v Value, schema: &'s Value) -> Checked<'v> {
-        self.steps += 1;
-        self.require(self.depth < MAX_DEPTH && self.steps < MAX_STEPS, || {
-            "too complex to check against the schema".into()
-        })?;
+        self.effort.0.set(self.effort.0.get() + 1);
+        self.require(self.depth < MAX_DEPTH && !self.effort.is_spent(), || TOO_COMPLEX.into())?;
         self.require(schema != false, || "not allowed here".into())?;
         self.depth += 1;
         let checked = self.check_keywords(value, schema);

@@ -8,8 +8,10 @@ use alloc::{format, string::String, string::ToString};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use check::Effort;
 pub use rewrite::Dialect;
 
+use crate::extract::extract_with;
 use crate::{ExtractError, extract};
 
 /// Providers want an object at the root, so any other value travels under this key.
@@ -64,29 +66,40 @@ impl Schema {
         }
     }
 
-    /// Like [`extract`](crate::extract()), and checks the value against the schema. It undoes
-    /// what [`rewrite`](Self::rewrite) asked for: the wrapper, and `null` for a field left out.
+    /// Like [`extract`](crate::extract()), and also skips candidates that do not fit the schema.
+    /// It undoes what [`rewrite`](Self::rewrite) asked for: the wrapper, and `null` for a field left
+    /// out.
     ///
     /// The check covers types, `enum`, `const`, properties, items, bounds on numbers and sizes,
     /// `uniqueItems`, the combinators and local `$ref`s. It does not cover `pattern`, `format`,
     /// `multipleOf` or conditionals: use a validator for those.
     ///
     /// # Errors
-    /// Unless the reply has exactly one value, which fits both the schema and `T`.
+    /// Unless the reply has exactly one value that fits both the schema and `T`.
     pub fn extract<T: DeserializeOwned>(&self, reply: &str) -> Result<T, ExtractError> {
+        let effort = Effort::default();
+        let value = extract_with(reply, self.has_object_root(), |found| self.read(found, &effort))?;
+        // A candidate that could not be checked may have been a second answer.
+        effort.check().map(|()| value)
+    }
+
+    fn read<T: DeserializeOwned>(
+        &self,
+        mut found: Value,
+        effort: &Effort,
+    ) -> Result<T, ExtractError> {
         #[derive(serde::Deserialize)]
         struct Wrapper<T> {
             value: T,
         }
 
-        let mut found: Value = extract(reply)?;
         let is_wrapped = !self.has_object_root()
             && found.as_object().is_some_and(|map| map.len() == 1 && map.contains_key(WRAPPER_KEY));
         if is_wrapped {
-            check::conform(&mut found[WRAPPER_KEY], &self.0, WRAPPER_KEY)?;
+            check::conform(&mut found[WRAPPER_KEY], &self.0, WRAPPER_KEY, effort)?;
             extract(&found.to_string()).map(|Wrapper { value }| value)
         } else {
-            check::conform(&mut found, &self.0, "")?;
+            check::conform(&mut found, &self.0, "", effort)?;
             extract(&found.to_string())
         }
     }

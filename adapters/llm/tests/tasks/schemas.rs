@@ -154,3 +154,44 @@ fn a_schema_that_never_ends_is_refused() {
         assert!(error.to_string().contains("too complex"), "{error}");
     }
 }
+
+fn rating() -> Schema {
+    let stars = json!({"type": "integer", "maximum": 5});
+    json!({"type": "object", "properties": {"stars": stars}, "required": ["stars"]}).into()
+}
+
+#[test]
+fn a_candidate_that_does_not_fit_the_schema_or_the_type_is_skipped() {
+    for reply in [
+        "Going by [2]: {stars: 4}",
+        "Not {stars: 9} but {stars: 4}",
+        "```json\n{\"type\": \"object\"}\n```\nSo: {stars: 4}",
+        "{a: 1, a: 2} {stars: 4}",
+        "{stars: 4}, as in [1, 2",
+    ] {
+        assert_eq!(rating().extract(reply), Ok(json!({"stars": 4})), "{reply}");
+    }
+    let numbers = Schema::from(json!({"type": "array"}));
+    assert_eq!(numbers.extract(r#"["a"] or rather {"value": [1]}"#), Ok(vec![1_u8]));
+}
+
+#[test]
+fn a_schema_does_not_guess_among_candidates() {
+    for (reply, complaint) in [
+        ("{stars: 3} or {stars: 4}", "several different"),
+        ("{stars: 3, stars: 4} {stars: 3}", "`stars` twice"),
+        ("{stars: 3}, no: {stars: ", "stops before"),
+        ("Going by [2]: {stars: 9}", "at `stars`: expected at most 5"),
+    ] {
+        let error = rating().extract::<Value>(reply).unwrap_err().to_string();
+        assert!(error.contains(complaint), "{reply}: {error}");
+    }
+}
+
+#[test]
+fn the_bound_on_checking_holds_for_a_reply_as_a_whole() {
+    let endless = json!({"anyOf": [{"type": "object"}, {"$ref": "#"}, {"$ref": "#"}]});
+    let reply = format!("{{}} {}", "[] ".repeat(1_000));
+    let error = Schema::from(endless).extract::<Value>(&reply).unwrap_err();
+    assert!(error.to_string().contains("too complex"), "{error}");
+}
