@@ -58,7 +58,49 @@ fn a_planner_must_list_dependencies_but_may_leave_out_the_rest() {
     let expected = [PlannedNode::new("a", []), PlannedNode::new("b", ["a"]).optional()];
     assert_eq!(parse(json).unwrap(), expected);
     let misspelt = parse(r#"[{"name": "b", "deps": ["a"]}]"#).unwrap_err();
-    assert!(misspelt.to_string().starts_with("missing field `dependencies`"));
+    assert!(misspelt.to_string().starts_with("unknown field `deps`"));
+    let missing = parse(r#"[{"name": "b"}]"#).unwrap_err();
+    assert!(missing.to_string().starts_with("missing field `dependencies`"));
+}
+
+#[cfg(feature = "serde")]
+#[test]
+fn a_planner_may_add_remarks_but_no_field_that_was_meant_to_have_an_effect() {
+    let parse = |more: &str| {
+        let json = format!(r#"{{"name": "a", "dependencies": [], {more}}}"#);
+        serde_json::from_str::<PlannedNode>(&json).map_err(|error| error.to_string())
+    };
+    let remarks = r#""id": 1, "reasoning": ["r"], "description": "d", "instruction": "Go.""#;
+    let node = parse(remarks).unwrap();
+    assert_eq!(node.instruction, "Go.");
+    assert_eq!(serde_json::from_value::<PlannedNode>(serde_json::json!(node)).unwrap(), node);
+
+    for field in ["instructions", "instrution", "Required", "optional", "prompt", "description"] {
+        let error = parse(&format!(r#""{field}": "x""#)).unwrap_err();
+        assert!(error.starts_with(&format!("unknown field `{field}`, expected one of")), "{error}");
+    }
+    assert!(parse(r#""name": "b""#).unwrap_err().starts_with("duplicate field `name`"));
+}
+
+#[cfg(feature = "serde")]
+#[test]
+fn a_caller_adds_fields_by_flattening() {
+    #[derive(serde::Deserialize)]
+    struct Step {
+        #[serde(flatten)]
+        node: PlannedNode,
+        tool: String,
+    }
+    let json = r#"{"name": "a", "dependencies": [], "tool": "search", "size": 1}"#;
+    let Step { node, tool } = serde_json::from_str(json).unwrap();
+    assert_eq!((node, &*tool), (PlannedNode::new("a", []), "search"));
+}
+
+#[test]
+fn an_empty_plan_and_a_blank_name_are_refused() {
+    assert_eq!(refusal(&[], UNLIMITED), "the plan has no nodes");
+    assert_eq!(refusal(&["a", ""], UNLIMITED), "node 2 of the plan has a blank name");
+    assert_eq!(refusal(&["\t"], UNLIMITED), "node 1 of the plan has a blank name");
 }
 
 #[test]

@@ -8,9 +8,10 @@ use core::{fmt, mem};
 ///
 /// With the `serde` feature it deserializes from
 /// `{"name": "b", "dependencies": ["a"], "required": false, "instruction": "…"}`. The last two
-/// may be left out. `dependencies` may not, so that a misspelt key cannot lose an edge.
+/// may be left out. Remarks such as `reasoning` are ignored. Any other field is an error, since it
+/// may be a misspelt one that was meant to have an effect.
 #[derive(Clone, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct PlannedNode {
     /// Unique in its plan.
@@ -18,16 +19,9 @@ pub struct PlannedNode {
     /// The names of the nodes whose results it needs.
     pub dependencies: Vec<String>,
     /// Whether its failure fails the graph. The default is true.
-    #[cfg_attr(feature = "serde", serde(default = "yes"))]
     pub required: bool,
     /// What the node is to do, for the caller to interpret. `Debug` leaves it out.
-    #[cfg_attr(feature = "serde", serde(default))]
     pub instruction: String,
-}
-
-#[cfg(feature = "serde")]
-fn yes() -> bool {
-    true
 }
 
 impl PlannedNode {
@@ -54,6 +48,87 @@ impl fmt::Debug for PlannedNode {
     }
 }
 
+#[cfg(feature = "serde")]
+mod reading {
+    use serde::de::{Deserialize, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+
+    use super::{PlannedNode, String, fmt};
+
+    const FIELDS: &[&str] = &["name", "dependencies", "required", "instruction"];
+
+    /// What planners add to label or explain a node.
+    const REMARKS: &[&str] = &[
+        "comment",
+        "explanation",
+        "id",
+        "note",
+        "notes",
+        "rationale",
+        "reason",
+        "reasoning",
+        "thought",
+        "title",
+        "why",
+    ];
+
+    impl<'de> Deserialize<'de> for PlannedNode {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            deserializer.deserialize_struct("PlannedNode", FIELDS, Node)
+        }
+    }
+
+    struct Node;
+
+    impl<'de> Visitor<'de> for Node {
+        type Value = PlannedNode;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a node with a `name` and `dependencies`")
+        }
+
+        /// For formats that store no keys.
+        fn visit_seq<A: SeqAccess<'de>>(self, fields: A) -> Result<PlannedNode, A::Error> {
+            let fields = serde::de::value::SeqAccessDeserializer::new(fields);
+            let (name, dependencies, required, instruction) = Deserialize::deserialize(fields)?;
+            Ok(PlannedNode { name, dependencies, required, instruction })
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<PlannedNode, A::Error> {
+            let (mut name, mut dependencies, mut required, mut instruction) = Default::default();
+            let mut description: Option<IgnoredAny> = None;
+            while let Some(key) = map.next_key::<String>()? {
+                match key.as_str() {
+                    "name" => fill(&mut name, "name", &mut map)?,
+                    "dependencies" => fill(&mut dependencies, "dependencies", &mut map)?,
+                    "required" => fill(&mut required, "required", &mut map)?,
+                    "instruction" => fill(&mut instruction, "instruction", &mut map)?,
+                    "description" => fill(&mut description, "description", &mut map)?,
+                    key if REMARKS.contains(&key) => _ = map.next_value::<IgnoredAny>()?,
+                    key => return Err(Error::unknown_field(key, FIELDS)),
+                }
+            }
+            // Beside an instruction it is a remark. Alone, it is the instruction misnamed.
+            if description.is_some() && instruction.is_none() {
+                return Err(Error::unknown_field("description", FIELDS));
+            }
+            Ok(PlannedNode {
+                name: name.ok_or_else(|| Error::missing_field("name"))?,
+                dependencies: dependencies.ok_or_else(|| Error::missing_field("dependencies"))?,
+                required: required.unwrap_or(true),
+                instruction: instruction.unwrap_or_default(),
+            })
+        }
+    }
+
+    fn fill<'de, T: Deserialize<'de>, A: MapAccess<'de>>(
+        slot: &mut Option<T>,
+        key: &'static str,
+        map: &mut A,
+    ) -> Result<(), A::Error> {
+        slot.replace(map.next_value()?).map_or(Ok(()), |_| Err(Error::duplicate_field(key)))
+    }
+}
+
 /// How large a plan may be. A node's level is the length of the longest chain that ends in it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limits {
@@ -71,8 +146,8 @@ impl Default for Limits {
     }
 }
 
-/// A plan that can run: its names are unique and known, it has no cycle, and it is within its
-/// [`Limits`]. Give it to [`Graph::follow`](super::Graph::follow).
+/// A plan that can run: it has nodes, its names are unique, known and not blank, it has no cycle,
+/// and it is within its [`Limits`]. Give it to [`Graph::follow`](super::Graph::follow).
 ///
 /// ```
 /// use fanlane::graph::{Blueprint, Branch, Limits, PlannedNode};
@@ -106,6 +181,9 @@ impl Blueprint {
     /// # Errors
     /// The first fault found. Its text names the nodes, so a planner can be asked to mend it.
     pub fn new(nodes: Vec<PlannedNode>, limits: Limits) -> Result<Self, BlueprintError> {
+        if nodes.is_empty() {
+            return Err(BlueprintError::Empty);
+        }
         if nodes.len() > limits.nodes {
             return Err(BlueprintError::TooManyNodes { nodes: nodes.len(), limit: limits.nodes });
         }
@@ -158,6 +236,9 @@ impl Blueprint {
 fn resolve_names(nodes: &[PlannedNode]) -> Result<Vec<Vec<usize>>, BlueprintError> {
     let mut positions = BTreeMap::new();
     for (position, node) in nodes.iter().enumerate() {
+        if node.name.trim().is_empty() {
+            return Err(BlueprintError::BlankName { position });
+        }
         if positions.insert(node.name.as_str(), position).is_some() {
             return Err(BlueprintError::RepeatedName(node.name.clone()));
         }
@@ -201,6 +282,13 @@ fn find_cycle(inputs: &[Vec<usize>], is_unsorted: impl Fn(usize) -> bool) -> Vec
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum BlueprintError {
+    /// The plan has no nodes.
+    Empty,
+    /// A node's name is empty, or all white space.
+    BlankName {
+        /// Its index in the plan. The text counts from 1.
+        position: usize,
+    },
     /// Two nodes have this name.
     RepeatedName(String),
     /// A node depends on a name that no node has.
@@ -245,6 +333,10 @@ pub enum BlueprintError {
 impl fmt::Display for BlueprintError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Empty => f.write_str("the plan has no nodes"),
+            Self::BlankName { position } => {
+                write!(f, "node {} of the plan has a blank name", position + 1)
+            }
             Self::RepeatedName(name) => write!(f, "two nodes are named {name:?}"),
             Self::UnknownDependency { node, dependency } => {
                 write!(f, "{node:?} depends on {dependency:?}, which is not in the plan")
