@@ -12,7 +12,7 @@ use crate::desk::Books;
 use crate::driver::Session;
 use crate::gate::SharedGate;
 use crate::link::{ADMIN, BUDGET, Call, LARGEST, key};
-use crate::{Error, Redis};
+use crate::{Error, Redis, holders};
 
 /// A [`Budget`](fanlane::Budget) that processes share.
 ///
@@ -183,8 +183,11 @@ struct Spending {
 impl Books for Spending {
     type Claim = Claim;
 
+    const RESERVES: bool = true;
+
     fn claim(&mut self, _name: &str, request: &Request<'_>) -> Result<(Claim, bool), Refusal> {
         let claim = self.account.claim(request)?;
+        let claim = if holders::any_among(request.ancestors()) { claim.nested() } else { claim };
         self.account.demand(&claim).map(|_| (claim, claim.is_inner()))
     }
 
@@ -236,6 +239,12 @@ impl Books for Spending {
 
     fn waits_for(&self, holder: usize) -> bool {
         self.account.is_held_by(holder)
+    }
+
+    fn enclose(&mut self, holder: usize) -> bool {
+        let figures = |account: &Account| (account.enclosing(), account.room_for_guesses());
+        let before = figures(&self.account);
+        self.account.enclose(holder) && figures(&self.account) != before
     }
 }
 

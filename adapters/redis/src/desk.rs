@@ -23,6 +23,9 @@ const REDIAL: Duration = Duration::from_millis(200);
 pub(crate) trait Books: Send + 'static {
     type Claim: Copy + Send;
 
+    /// Whether its passes are reservations, which are listed in [`holders`](crate::holders).
+    const RESERVES: bool = false;
+
     /// Reads a request, and says whether others may be waiting for it to end.
     fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<(Self::Claim, bool), Refusal>;
     /// A call with its keys and no arguments.
@@ -45,6 +48,11 @@ pub(crate) trait Books: Send + 'static {
     fn settle(&mut self, pass: Pass, outcome: &Outcome<'_>);
     /// As [`Gate::waits_for`](fanlane::gate::Gate::waits_for).
     fn waits_for(&self, _holder: usize) -> bool {
+        false
+    }
+
+    /// As [`Account::enclose`](fanlane::gate::Account::enclose), and says whether that is news.
+    fn enclose(&mut self, _holder: usize) -> bool {
         false
     }
 
@@ -187,6 +195,10 @@ impl<B: Books> Desk<B> {
         release(&mut self.books);
         self.passes_out -= 1;
         self.version += 1;
+    }
+
+    pub(crate) fn enclose(&mut self, holder: usize) {
+        self.version += u64::from(self.books.enclose(holder));
     }
 
     /// Asks for a call if the server lacks any news. Gives the version to wait for.

@@ -27,6 +27,7 @@ mod desk;
 mod driver;
 mod error;
 mod gate;
+mod holders;
 mod link;
 mod resource;
 mod runtime;

@@ -1,6 +1,11 @@
-use fanlane::{Budget, Cache, CacheKey, FailureKind, Keyed, Money, Scope, Usage, task};
-use fanlane_redis::Error;
+use std::time::Instant;
+
+use fanlane::{
+    Budget, Cache, CacheKey, FailureKind, Keyed, Money, Runner, Scope, Settled, Usage, task,
+};
+use fanlane_redis::{Error, SharedBudget};
 use futures_lite::future::{or, zip};
+use tokio::sync::Barrier;
 
 use crate::{Server, Service, assert_refused, connect, millis, runner, successes};
 
@@ -53,7 +58,7 @@ async fn enclosing_tasks_in_two_clients_do_not_wait_for_each_other() {
     a.create(100).await.unwrap();
     let run = |budget| {
         let enclosing = task("outer", move |_| async move {
-            let watcher: &fanlane_redis::SharedBudget = budget;
+            let watcher: &SharedBudget = budget;
             crate::until(async || watcher.balance().await.unwrap().remaining == 20).await;
             Ok::<_, ()>(runner(budget).run(service.spend(30, 1)).await)
         });
@@ -88,7 +93,7 @@ async fn a_record_that_is_missing_or_foreign_is_an_error() {
     let (server, service) = (Server::start(&[]), Service::default());
     let redis = connect(&server).await;
     let budget = redis.token_budget("b");
-    let refuses = async |gate: &fanlane_redis::SharedBudget, words| {
+    let refuses = async |gate: &SharedBudget, words| {
         assert_refused(&runner(gate).run(service.spend(1, 1)).await, FailureKind::Refused, words);
         assert!(matches!(gate.balance().await, Err(Error::Record { .. })));
     };
@@ -174,4 +179,57 @@ async fn a_budget_that_is_made_twice_is_charged_once() {
     second.flush().await.unwrap();
     assert_eq!(budget.balance().await.unwrap().spent, 28);
     assert_eq!((parent.spent(), namesake.balance().await.unwrap().spent), (7, 7));
+}
+
+/// Holds 10 tokens of `own` until `all` are held, and then awaits a task that needs 10 of `other`.
+async fn hold_and_ask(
+    own: &SharedBudget,
+    other: &SharedBudget,
+    all: &Barrier,
+) -> Settled<Instant, ()> {
+    let service = &Service::default();
+    let outer = task("outer", move |_| async move {
+        all.wait().await;
+        Ok::<_, ()>(Runner::untimed().run(service.spend(10, 0).using(other)).await)
+    });
+    let outer = outer.estimate(Usage::tokens(10)).usage(|_| Usage::ZERO).using(own);
+    Runner::untimed().run(outer).await.into_result().unwrap()
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn tasks_that_each_hold_what_the_others_run_needs_end_with_a_reason() {
+    let server = Server::start(&[]);
+    let clients = [connect(&server).await, connect(&server).await];
+    // One client for both tasks, one for each task, and one for each budget that a task names.
+    for [a, b, c, d] in [[0, 0, 0, 0], [0, 0, 1, 1], [0, 1, 0, 1]] {
+        let [x, y, y2, x2] = [(a, "x"), (b, "y"), (c, "y"), (d, "x")]
+            .map(|(client, name)| clients[client].token_budget(name));
+        for budget in [&x, &y] {
+            budget.create(10).await.unwrap();
+        }
+        let all = Barrier::new(2);
+        let both = zip(hold_and_ask(&x, &y, &all), hold_and_ask(&y2, &x2, &all));
+        let inner = <[_; 2]>::from(tokio::time::timeout(millis(10_000), both).await.unwrap());
+        let refused = inner.iter().find(|settled| !settled.is_ok()).unwrap();
+        assert_refused(refused, FailureKind::Budget, "has 0 tokens left");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_task_inside_a_holder_waits_for_a_call_on_another_budget() {
+    let (server, service) = (Server::start(&[]), Service::default());
+    let redis = connect(&server).await;
+    let [x, y] = ["x", "y"].map(|name| redis.token_budget(name));
+    for budget in [&x, &y] {
+        budget.create(10).await.unwrap();
+    }
+    let call = service.call(millis(300)).estimate(Usage::tokens(10)).usage(|_| Usage::ZERO);
+    let nested = async {
+        service.is_running().await;
+        hold_and_ask(&x, &y, &Barrier::new(1)).await
+    };
+    let (call, inner) = zip(runner(&y).run(call), nested).await;
+    assert!(inner.into_result().unwrap() >= call.into_result().unwrap() + millis(300));
 }

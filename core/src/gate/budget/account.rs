@@ -73,6 +73,13 @@ impl Claim {
         self.is_inner
     }
 
+    /// The same claim, as an [inner](Self::is_inner) one, for a task inside one that holds a
+    /// reservation of another budget.
+    #[must_use]
+    pub fn nested(self) -> Self {
+        Self { is_inner: true, ..self }
+    }
+
     pub(super) fn is_free(&self) -> bool {
         self.need == Some(0)
     }
@@ -138,15 +145,21 @@ impl Account {
     pub fn claim(&mut self, request: &Request<'_>) -> Result<Claim, Refusal> {
         let need = self.measure.need(request.estimate())?.map(|need| need.min(GUESSED - 1));
         let mut is_inner = false;
-        for ancestor in request.ancestors() {
-            let Some(hold) = self.holds.get_mut(ancestor) else { continue };
-            is_inner = true;
-            if !core::mem::replace(&mut hold.encloses, true) {
-                self.enclosing += hold.reserved;
-                self.guesses -= hold.guesses;
-            }
+        for &ancestor in request.ancestors() {
+            is_inner |= self.enclose(ancestor);
         }
         Ok(Claim { holder: request.holder(), need, is_inner })
+    }
+
+    /// Counts what `holder` has reserved as [enclosing](Self::enclosing), and says whether it has a
+    /// reservation. Call it when a task inside that holder waits at another budget.
+    pub fn enclose(&mut self, holder: usize) -> bool {
+        let Some(hold) = self.holds.get_mut(&holder) else { return false };
+        if !core::mem::replace(&mut hold.encloses, true) {
+            self.enclosing += hold.reserved;
+            self.guesses -= hold.guesses;
+        }
+        true
     }
 
     /// From the least that must be left for the attempt to start, to what it would reserve. With
