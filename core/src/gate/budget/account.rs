@@ -1,7 +1,8 @@
 //! A budget's arithmetic: what is spent, what is reserved, and what an attempt should reserve.
 
-use alloc::collections::{BTreeMap, btree_map};
 use core::ops::RangeInclusive;
+
+use hashbrown::HashTable;
 
 use super::Measure;
 use super::measure::{Charge, unpriced};
@@ -25,7 +26,7 @@ pub struct Account {
     enclosing: u64,
     /// Running attempts with no estimate. Each stands for the largest usage seen.
     guesses: u64,
-    holds: BTreeMap<usize, Hold>,
+    holds: HashTable<Hold>,
     history: History,
     has_seen_unpriced: bool,
 }
@@ -41,11 +42,17 @@ pub struct Claim {
 /// What one task's running attempts have reserved.
 #[derive(Debug, Default)]
 struct Hold {
+    holder: usize,
     attempts: u32,
     reserved: u64,
     guesses: u64,
     /// It awaits a run on this budget. That run's tasks are counted in place of its guesses.
     encloses: bool,
+}
+
+/// Holders are addresses, so a multiplication spreads them well enough.
+fn hash(holder: usize) -> u64 {
+    (holder as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
 }
 
 /// What attempts with no estimate have turned out to use.
@@ -104,7 +111,7 @@ impl Account {
 
     /// Whether this [holder](crate::gate::Request::holder) has a reservation.
     pub fn is_held_by(&self, holder: usize) -> bool {
-        self.holds.contains_key(&holder)
+        self.holds.find(hash(holder), |hold| hold.holder == holder).is_some()
     }
 
     /// What ended attempts were charged.
@@ -142,6 +149,7 @@ impl Account {
     ///
     /// # Errors
     /// If cost is counted and the estimate has calls with no price.
+    #[inline]
     pub fn claim(&mut self, request: &Request<'_>) -> Result<Claim, Refusal> {
         let need = self.measure.need(request.estimate())?.map(|need| need.min(GUESSED - 1));
         let mut is_inner = false;
@@ -154,7 +162,8 @@ impl Account {
     /// Counts what `holder` has reserved as [enclosing](Self::enclosing), and says whether it has a
     /// reservation. Call it when a task inside that holder waits at another budget.
     pub fn enclose(&mut self, holder: usize) -> bool {
-        let Some(hold) = self.holds.get_mut(&holder) else { return false };
+        let found = self.holds.find_mut(hash(holder), |hold| hold.holder == holder);
+        let Some(hold) = found else { return false };
         if !core::mem::replace(&mut hold.encloses, true) {
             self.enclosing += hold.reserved;
             self.guesses -= hold.guesses;
@@ -167,6 +176,7 @@ impl Account {
     ///
     /// # Errors
     /// If it is a guess, and earlier attempts have shown that their cost cannot be counted.
+    #[inline]
     pub fn demand(&self, claim: &Claim) -> Result<RangeInclusive<u64>, Refusal> {
         let History { paid, total, largest, .. } = self.history;
         match claim.need {
@@ -182,8 +192,12 @@ impl Account {
     }
 
     /// Sets the claim's amount aside. All that is reserved must fit a `u64`.
+    #[inline]
     pub fn reserve(&mut self, claim: &Claim) -> Pass {
-        let hold = self.holds.entry(claim.holder).or_default();
+        let holder = claim.holder;
+        let entry =
+            self.holds.entry(hash(holder), |hold| hold.holder == holder, |it| hash(it.holder));
+        let hold = entry.or_insert(Hold { holder, ..Hold::default() }).into_mut();
         let (amount, guesses) = (claim.need.unwrap_or(0), u64::from(claim.is_guess()));
         hold.attempts += 1;
         hold.reserved += amount;
@@ -203,6 +217,7 @@ impl Account {
     }
 
     /// Replaces a reservation by what the attempt is charged, and returns that.
+    #[inline]
     pub fn settle(&mut self, Pass(pass): Pass, outcome: &Outcome<'_>) -> u64 {
         let need = (pass != GUESSED).then_some(pass);
         let enclosed = self.release(outcome.holder(), need);
@@ -221,7 +236,8 @@ impl Account {
 
     /// Returns whether the holder enclosed a run.
     fn release(&mut self, holder: usize, need: Option<u64>) -> bool {
-        let btree_map::Entry::Occupied(mut entry) = self.holds.entry(holder) else { return false };
+        let found = self.holds.find_entry(hash(holder), |hold| hold.holder == holder);
+        let Ok(mut entry) = found else { return false };
         let hold = entry.get_mut();
         let (amount, guesses) = (need.unwrap_or(0), u64::from(need.is_none()));
         hold.attempts -= 1;

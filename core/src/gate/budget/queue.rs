@@ -54,10 +54,19 @@ impl BudgetGate {
 
     /// Changes the books, then answers the waiters whose turn that brings.
     pub(super) fn update<R>(&self, change: impl FnOnce(&mut Books) -> R) -> R {
-        let mut answered = SmallVec::<[Waker; 2]>::new();
-        let mut guard = self.books.lock();
-        let books = &mut *guard;
-        let result = change(books);
+        let mut books = self.books.lock();
+        let result = change(&mut books);
+        if !books.queue.is_empty() {
+            let answered = self.answer_waiters(&mut books);
+            drop(books);
+            answered.into_iter().for_each(Waker::wake);
+        }
+        result
+    }
+
+    #[cold]
+    fn answer_waiters(&self, books: &mut Books) -> SmallVec<[Waker; 2]> {
+        let mut answered = SmallVec::new();
         while let Some(first) = books.queue.first_entry() {
             let (ticket, claim) = (*first.key(), first.get().0);
             match self.fits(&books.account, &claim) {
@@ -69,12 +78,11 @@ impl BudgetGate {
             }
             answered.extend(first.remove().1);
         }
-        drop(guard);
-        answered.into_iter().for_each(Waker::wake);
-        result
+        answered
     }
 
     /// `false` means that refunds could yet cover the claim.
+    #[inline(always)]
     fn fits(&self, account: &Account, claim: &Claim) -> Result<bool, Refusal> {
         let (least, most) = account.demand(claim)?.into_inner();
         let unspent = self.limit.saturating_sub(account.spent());
@@ -88,6 +96,20 @@ impl BudgetGate {
 
     fn arrive(&self, books: &mut Books, request: &Request<'_>) -> Result<Entry, Refusal> {
         let claim = books.account.claim(request)?;
+        if books.queue.is_empty() && self.fits(&books.account, &claim)? {
+            return Ok(Entry::Admit(books.account.reserve(&claim)));
+        }
+        self.contend(books, claim, request)
+    }
+
+    /// For a claim that finds a queue, or too little room.
+    #[cold]
+    fn contend(
+        &self,
+        books: &mut Books,
+        claim: Claim,
+        request: &Request<'_>,
+    ) -> Result<Entry, Refusal> {
         let rank = match claim.is_inner() {
             true => Rank::Inner,
             false if request.is_retry() => Rank::Retry,
