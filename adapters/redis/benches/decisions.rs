@@ -1,17 +1,26 @@
 //! Decisions a second through each shared gate, beside calls a second of a script that does
-//! nothing, on one connection to a `redis-server` that this starts on loopback.
+//! nothing, on one connection to a `redis-server` that this starts on loopback. Then how much of
+//! a provider's rate four processes use between them.
 
 #[allow(dead_code)]
 #[path = "../tests/server/process.rs"]
 mod process;
+#[path = "../tests/server/support.rs"]
+mod support;
+#[path = "../tests/server/workers.rs"]
+mod workers;
 
 use std::time::{Duration, Instant};
 
 use fanlane::gate::GateHandle;
 use fanlane::{Rate, Usage, task};
 use fanlane_redis::Redis;
+use workers::{Mishap, Totals};
 
 const TIME: Duration = Duration::from_secs(2);
+
+/// The part of a provider's rate that processes should use between them.
+const GOAL: f64 = 0.9;
 
 /// Input that lasts for `TIME`.
 fn for_a_while(began: Instant) -> impl Iterator<Item = ()> {
@@ -34,8 +43,7 @@ async fn decisions(gate: &GateHandle, lanes: usize) -> f64 {
     calls.len() as f64 / began.elapsed().as_secs_f64()
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() {
+async fn print_decisions() {
     let server = process::Server::start(&[]);
     let redis = Redis::connect(server.url()).await.unwrap();
     let budget = redis.token_budget("budget");
@@ -51,5 +59,26 @@ async fn main() {
     println!("{:16} {:12.0} {:12.0}", "bare script", bare[0], bare[1]);
     for (name, gate) in gates {
         println!("{name:16} {:12.0} {:12.0}", decisions(gate, 1).await, decisions(gate, 64).await);
+    }
+}
+
+async fn print_utilisation() {
+    println!("\n{:16} {:>12} {:>12} {:>12}", "four processes", "refused", "of capacity", "goal");
+    for (name, mishap) in [
+        ("calm", Mishap::None),
+        ("one killed", Mishap::WorkerKilled),
+        ("server restarted", Mishap::ServerRestarted),
+    ] {
+        let Totals { refused, used, .. } = workers::run(&[], mishap).await;
+        let verdict = if used >= GOAL { "met" } else { "MISSED" };
+        println!("{name:16} {refused:12} {:11.1}% {:11.0}% {verdict}", 100.0 * used, 100.0 * GOAL);
+    }
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    if !workers::work_if_told().await {
+        print_decisions().await;
+        print_utilisation().await;
     }
 }

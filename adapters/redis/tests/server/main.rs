@@ -8,30 +8,16 @@ mod fleet;
 mod outage;
 mod process;
 mod resource;
+mod support;
 mod wire;
+mod workers;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use fanlane::gate::GateHandle;
 use fanlane::{FailureKind, Settled, Task, Usage, Work, task};
-use fanlane_redis::Redis;
-use fanlane_tokio::Runner;
 use process::Server;
-
-const PERSISTENT: &[&str] = &["--appendonly", "yes", "--appendfsync", "always"];
-
-fn millis(millis: u64) -> Duration {
-    Duration::from_millis(millis)
-}
-
-async fn connect(server: &Server) -> Redis {
-    Redis::connect(server.url()).await.unwrap()
-}
-
-fn runner(gate: impl AsRef<GateHandle>) -> Runner {
-    fanlane_tokio::runner().concurrency(64).retries(0).deadline(millis(60_000)).using(gate)
-}
+use support::{PERSISTENT, connect, millis, runner, until};
 
 /// Counts the calls that run at once.
 #[derive(Default)]
@@ -61,14 +47,6 @@ impl Service {
 
     async fn is_running(&self) {
         until(async || self.running.load(Relaxed) > 0).await;
-    }
-}
-
-async fn until(mut is_so: impl AsyncFnMut() -> bool) {
-    let began = Instant::now();
-    while !is_so().await {
-        assert!(began.elapsed() < millis(20_000), "it never came to be");
-        tokio::time::sleep(millis(5)).await;
     }
 }
 
