@@ -1,8 +1,11 @@
 //! Reads tickets from JSON Lines.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader, IsTerminal, Read};
+use std::{fs::File, path::Path};
 
+use anyhow::Context;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use indicatif::ProgressBar;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
@@ -17,7 +20,28 @@ pub(crate) struct Ticket {
     pub(crate) body: Result<String, String>,
 }
 
-pub(crate) fn tickets(input: impl Read) -> impl Iterator<Item = io::Result<Ticket>> {
+/// The file, standard input for `-`, or else the sample, with a bar for its tickets.
+pub(crate) fn open(
+    file: Option<&Path>,
+) -> anyhow::Result<(impl Iterator<Item = io::Result<Ticket>> + use<>, ProgressBar)> {
+    let open = || -> anyhow::Result<Box<dyn Read + Send>> {
+        Ok(match file {
+            None => Box::new(crate::label::SAMPLE.as_bytes()),
+            Some(path) if path == "-" => Box::new(io::stdin()),
+            Some(path) => {
+                Box::new(File::open(path).with_context(|| format!("cannot open {path:?}"))?)
+            }
+        })
+    };
+    let bar = ProgressBar::no_length();
+    // The bar's length takes a pass of its own, which a pipe cannot give.
+    if io::stderr().is_terminal() && file.is_none_or(|path| path != "-" && path.is_file()) {
+        bar.set_length(tickets(open()?).map_while(Result::ok).count() as u64);
+    }
+    Ok((tickets(open()?), bar))
+}
+
+fn tickets(input: impl Read) -> impl Iterator<Item = io::Result<Ticket>> {
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
     let mut reader = BufReader::new(text);
     let lines = std::iter::from_fn(move || read_line(&mut reader).transpose());

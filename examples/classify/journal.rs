@@ -94,12 +94,16 @@ impl Journal {
         self.labels.get(&fingerprint(ticket)?).copied()
     }
 
+    /// Adds the record, unless the file has a label for this ticket already.
     pub(crate) fn append(
         &self,
         ticket: &Ticket,
         record: Record<'_>,
         tokens_spent: u64,
     ) -> io::Result<()> {
+        if self.label(ticket).is_some() {
+            return Ok(());
+        }
         let fingerprint =
             fingerprint(ticket).map(|bytes| format!("{:032x}", u128::from_be_bytes(bytes)));
         let line =

@@ -12,7 +12,7 @@ pub(crate) struct Record<'a> {
     id: Option<&'a RawValue>,
     #[serde(flatten)]
     outcome: Outcome<'a>,
-    attempts: u32,
+    attempts: u64,
 }
 
 #[derive(Serialize)]
@@ -32,7 +32,6 @@ impl<'a> Record<'a> {
                 Outcome::Failed { status: failure.kind(), error: failure.to_string() }
             }
         };
-        let attempts = settled.usage().model_calls.try_into().unwrap_or(u32::MAX);
-        Self { id: ticket.id.as_deref(), outcome, attempts }
+        Self { id: ticket.id.as_deref(), outcome, attempts: settled.usage().model_calls }
     }
 }

@@ -1,9 +1,11 @@
-//! What the examples share: the choice of a model, a simulated one, and a progress bar.
+//! What the examples share: the choice of a model, a simulated one, a progress bar and Ctrl-C.
 
+mod interrupt;
 mod options;
 mod progress;
 mod simulated;
 
+pub use interrupt::stop_on_ctrl_c;
 pub use options::{ModelOptions, Provider};
 pub use progress::{print_beside, with_progress};
 pub use simulated::{SIMULATED, simulated_model, simulated_profile};

@@ -1,0 +1,71 @@
+//! The command line, and the limits that it asks for.
+
+use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Context;
+use fanlane::{Budget, Rate, Resource, gate::GateHandle};
+use fanlane_examples::ModelOptions;
+use fanlane_redis::Redis;
+
+/// Sorts support tickets with a language model, and prints one JSON line for each, in order.
+#[derive(clap::Parser)]
+pub(crate) struct Options {
+    /// JSON Lines of {"id", "body"}, or - for standard input [default: a bundled sample]
+    pub(crate) file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) model: ModelOptions,
+    /// Tickets in progress at once
+    #[arg(long, value_name = "N", default_value = "8")]
+    pub(crate) concurrency: NonZeroUsize,
+    /// Further tries after an error or an unusable reply
+    #[arg(long, value_name = "N", default_value_t = 2)]
+    pub(crate) retries: u32,
+    /// The most tokens in one reply; a reasoning model needs thousands
+    #[arg(long, value_name = "N", default_value = "256")]
+    pub(crate) max_tokens: NonZeroU32,
+    /// The most tokens to spend, with those of earlier runs in --output
+    #[arg(long, value_name = "N")]
+    budget_tokens: Option<u64>,
+    /// The most requests in any minute
+    #[arg(long, value_name = "N")]
+    rpm: Option<NonZeroU64>,
+    /// Share --concurrency, --rpm and --budget-tokens with other processes that use this model
+    #[arg(long, value_name = "URL")]
+    redis: Option<String>,
+    /// The time for the whole run: seconds, or like 10m or 1h30m
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    pub(crate) deadline: Option<Duration>,
+    /// Also append each record to FILE as it finishes, and resume from what FILE holds
+    #[arg(long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
+}
+
+fn parse_time(text: &str) -> Result<Duration, humantime::DurationError> {
+    humantime::parse_duration(text).or_else(|_| humantime::parse_duration(&format!("{text}s")))
+}
+
+impl Options {
+    /// The provider's gate and the budget, and the server if they are shared through one.
+    pub(crate) async fn limits(
+        &self,
+        model: &str,
+    ) -> anyhow::Result<(GateHandle, Budget, Option<Redis>)> {
+        let mut budget = Budget::tokens(self.budget_tokens.unwrap_or(u64::MAX));
+        let rate = self.rpm.map_or(Rate::UNLIMITED, |rpm| Rate::requests_per_minute(rpm.get()));
+        let permits = self.concurrency.get();
+        let Some(url) = self.redis.as_deref() else {
+            return Ok((Resource::new("provider", permits).rate(rate).weighted(1), budget, None));
+        };
+        let redis = Redis::connect(url).await.context("--redis")?;
+        let name = format!("classify/{model}");
+        if let Some(limit) = self.budget_tokens {
+            // The flag is what grants the allowance here. A service would do this once, elsewhere.
+            let shared = redis.token_budget(&name);
+            shared.create(limit).await?;
+            eprintln!("{} shared tokens are left", shared.set_limit(limit).await?.remaining);
+            budget = budget.within(shared);
+        }
+        Ok((redis.resource(&name, permits).rate(rate).weighted(1), budget, Some(redis)))
+    }
+}
