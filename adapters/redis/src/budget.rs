@@ -12,7 +12,7 @@ use crate::desk::Books;
 use crate::driver::Session;
 use crate::gate::SharedGate;
 use crate::link::{ADMIN, BUDGET, Call, LARGEST, key};
-use crate::{Error, Redis, holders};
+use crate::{Error, Redis};
 
 /// A [`Budget`](fanlane::Budget) that processes share.
 ///
@@ -187,7 +187,6 @@ impl Books for Spending {
 
     fn claim(&mut self, _name: &str, request: &Request<'_>) -> Result<(Claim, bool), Refusal> {
         let claim = self.account.claim(request)?;
-        let claim = if holders::any_among(request.ancestors()) { claim.nested() } else { claim };
         self.account.demand(&claim).map(|_| (claim, claim.is_inner()))
     }
 

@@ -23,7 +23,7 @@ const REDIAL: Duration = Duration::from_millis(200);
 pub(crate) trait Books: Send + 'static {
     type Claim: Copy + Send;
 
-    /// Whether its passes are reservations, which are listed in [`holders`](crate::holders).
+    /// As [`Gate::reserves`](fanlane::gate::Gate::reserves).
     const RESERVES: bool = false;
 
     /// Reads a request, and says whether others may be waiting for it to end.

@@ -8,7 +8,6 @@ use fanlane::gate::{Entry, Gate, GateHandle, Identity, Outcome, Pass, Request, W
 
 use crate::desk::{Books, Ticket};
 use crate::driver::Session;
-use crate::holders::{self, Lender};
 
 /// A timed pass that has lain unused for longer is given back and asked for again, or starts
 /// that were admitted apart could happen together. It doubles each time, so a slow executor
@@ -40,14 +39,19 @@ impl<B: Books> Gate for SharedGate<B> {
     }
 
     fn leave(&self, pass: Pass, outcome: &Outcome<'_>) {
-        if B::RESERVES {
-            holders::remove(outcome.holder(), &*self.session);
-        }
         self.session.update(|desk| desk.give_back(|books| books.settle(pass, outcome)));
     }
 
     fn waits_for(&self, holder: usize) -> bool {
         self.session.with(|desk| desk.books.waits_for(holder))
+    }
+
+    fn reserves(&self) -> bool {
+        B::RESERVES
+    }
+
+    fn enclose(&self, holder: usize) {
+        self.session.update(|desk| desk.enclose(holder));
     }
 
     fn parent(&self) -> Option<&GateHandle> {
@@ -60,12 +64,6 @@ impl<B: Books> Gate for SharedGate<B> {
 
     fn is_idle(&self, _now: Duration) -> bool {
         self.session.with(|desk| desk.is_idle())
-    }
-}
-
-impl<B: Books> Lender for Session<B> {
-    fn enclose(self: Arc<Self>, holder: usize) {
-        self.update(|desk| desk.enclose(holder));
     }
 }
 
@@ -119,10 +117,6 @@ impl<B: Books> Waiter for Asker<B> {
         Poll::Ready(match news {
             News::None => return Poll::Pending,
             News::MustWait => {
-                // A task inside a holder always asks before it waits, so it comes by here.
-                if B::RESERVES {
-                    holders::enclose(request.ancestors());
-                }
                 let (session, ticket) = (self.session.clone(), self.ticket.take());
                 Asker { session, ticket, is_waiting: true, ..*self }.into()
             }
@@ -130,9 +124,6 @@ impl<B: Books> Waiter for Asker<B> {
             News::Stale => ask(&self.session, request, self.shelf_life.saturating_mul(2)),
             News::Answer(entry) => {
                 self.ticket = None;
-                if B::RESERVES && matches!(entry, Entry::Admit(_)) {
-                    holders::add(request.holder(), self.session.clone());
-                }
                 entry
             }
         })

@@ -27,7 +27,6 @@ mod desk;
 mod driver;
 mod error;
 mod gate;
-mod holders;
 mod link;
 mod resource;
 mod runtime;

@@ -14,6 +14,7 @@ pub struct GateHandle {
     weight: u32,
     paces: bool,
     has_parent: bool,
+    reserves: bool,
     /// Its passes count from the time at which they are given, and are cheap to get again.
     pub(crate) renews: bool,
 }
@@ -30,6 +31,7 @@ impl GateHandle {
     pub fn new(gate: impl Gate) -> Self {
         let (paces, has_parent) = (gate.paces(), gate.parent().is_some());
         Self {
+            reserves: gate.reserves(),
             gate: Kind::Other(Arc::from(Box::new(gate) as Box<dyn Gate>)),
             weight: 1,
             paces,
@@ -40,7 +42,7 @@ impl GateHandle {
 
     pub(super) fn of_resource(door: Door) -> Self {
         let gate = Kind::Resource(Arc::new(door));
-        Self { gate, weight: 1, paces: true, has_parent: false, renews: true }
+        Self { gate, weight: 1, paces: true, has_parent: false, reserves: false, renews: true }
     }
 
     /// The same gate, for tasks that each count as `weight`.
@@ -71,6 +73,11 @@ impl GateHandle {
     #[inline]
     pub(crate) fn paces(&self) -> bool {
         self.paces
+    }
+
+    #[inline]
+    pub(crate) fn reserves(&self) -> bool {
+        self.reserves
     }
 
     /// This gate, then those that it lies within.

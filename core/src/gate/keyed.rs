@@ -134,6 +134,14 @@ impl Gate for Member {
         self.inner.gate().waits_for(holder)
     }
 
+    fn reserves(&self) -> bool {
+        self.inner.reserves()
+    }
+
+    fn enclose(&self, holder: usize) {
+        self.inner.gate().enclose(holder);
+    }
+
     fn parent(&self) -> Option<&GateHandle> {
         self.inner.gate().parent()
     }

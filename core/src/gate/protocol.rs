@@ -64,6 +64,15 @@ pub trait Gate: Send + Sync + 'static {
         false
     }
 
+    /// Whether its passes are reservations, as a budget's are. The answer must not change.
+    fn reserves(&self) -> bool {
+        false
+    }
+
+    /// Says that a task inside `holder` waits at a gate that [reserves](Self::reserves). Tasks
+    /// [inside any holder](Request::is_inside_holder) must then not wait for its pass.
+    fn enclose(&self, _holder: usize) {}
+
     /// A gate that this one lies within. Whoever uses this one uses that one too, and an attempt
     /// passes it once however many of its gates lead there. The answer must not change.
     fn parent(&self) -> Option<&GateHandle> {

@@ -22,6 +22,7 @@ pub(crate) struct Terms {
     pub(crate) deadline: Nanos,
     pub(crate) patience: Duration,
     pub(crate) ancestors: Vec<usize>,
+    pub(crate) is_inside_holder: bool,
 }
 
 /// One attempt's request to one gate.
@@ -105,6 +106,11 @@ impl Request<'_> {
     /// back before this task has settled.
     pub fn ancestors(&self) -> &[usize] {
         &self.host.terms().ancestors
+    }
+
+    /// Whether one of the [ancestors](Self::ancestors) holds a reservation, at any gate.
+    pub fn is_inside_holder(&self) -> bool {
+        self.host.terms().is_inside_holder
     }
 }
 

@@ -53,6 +53,9 @@ struct Bell {
     later_parent: AtomicWaker,
     /// The head of the chain through `Word::older`, which owns every word but `first`.
     newest: AtomicPtr<Word>,
+    /// Whether the job that is being polled is [watched](watching), and has heard of a wait.
+    is_watched: AtomicBool,
+    has_heard: AtomicBool,
     first: Word,
 }
 
@@ -127,6 +130,8 @@ impl Wakes {
             moved: AtomicBool::new(false),
             later_parent: AtomicWaker::default(),
             newest: AtomicPtr::new(ptr::null_mut()),
+            is_watched: AtomicBool::new(false),
+            has_heard: AtomicBool::new(false),
             first: Word::new(ptr::null(), ptr::null_mut(), 0),
         })));
         // SAFETY: the bell was just allocated, and nothing else points to it yet.
@@ -258,6 +263,25 @@ pub(crate) fn enclosing_lanes(waker: &Waker) -> impl Iterator<Item = usize> {
 /// Identifies the pool of each of the [`enclosing_lanes`], by a number that no lane has.
 pub(crate) fn enclosing_pools(waker: &Waker) -> impl Iterator<Item = usize> {
     lineage(waker).map(|(_, bell)| ptr::from_ref(&bell.refs).addr())
+}
+
+/// Runs `poll` for the lane of `waker`, and says whether a job inside it called [`tell_watchers`].
+pub(crate) fn watching<R>(waker: &Waker, poll: impl FnOnce() -> R) -> (R, bool) {
+    let Some((_, bell)) = lineage(waker).next() else { return (poll(), false) };
+    bell.has_heard.store(false, Relaxed);
+    bell.is_watched.store(true, Relaxed);
+    let result = poll();
+    bell.is_watched.store(false, Relaxed);
+    (result, bell.has_heard.load(Relaxed))
+}
+
+/// Whether this poll is inside [`watching`].
+pub(crate) fn is_watched(waker: &Waker) -> bool {
+    lineage(waker).any(|(_, bell)| bell.is_watched.load(Relaxed))
+}
+
+pub(crate) fn tell_watchers(waker: &Waker) {
+    lineage(waker).for_each(|(_, bell)| bell.has_heard.store(true, Relaxed));
 }
 
 fn lineage(waker: &Waker) -> impl Iterator<Item = (&Waker, &Bell)> {

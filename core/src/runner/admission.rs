@@ -11,6 +11,7 @@ use super::ledger::{End, Ledger};
 use super::{Lane, Policy, Step};
 use crate::clock::Nanos;
 use crate::gate::{Ending, Entry, GateHandle, Outcome, Pass, Refusal, Request, Waiter};
+use crate::pool::tell_watchers;
 use crate::task::Spec;
 use crate::work::Signal;
 use crate::{FailureKind, Usage};
@@ -196,6 +197,10 @@ impl Ledger {
             return Poll::Ready(None);
         };
         let polled = self.ask(is_hedge, position, lane, |_, request| waiter.poll(request, cx));
+        let is_queued = polled.is_pending() && self.parts(is_hedge).1.admission.has_waited;
+        if is_queued && gate_at(&self.spec, &lane.run.policy, position).reserves() {
+            tell_watchers(cx.waker());
+        }
         if polled.is_pending() && waiter.frees_lane() && !is_hedge {
             lane.run.seats.step_aside(lane.place.lane);
         }
@@ -211,6 +216,18 @@ impl Ledger {
             }
             Some((position, entry))
         })
+    }
+
+    /// The gates at which an attempt holds a reservation.
+    pub(super) fn lenders<'a>(
+        &'a mut self,
+        is_hedge: bool,
+        policy: &'a Policy,
+    ) -> impl Iterator<Item = &'a GateHandle> {
+        let (spec, slot) = self.parts(is_hedge);
+        let gates =
+            slot.admission.passes.iter().map(|&(position, _)| gate_at(spec, policy, position));
+        gates.filter(|gate| gate.reserves())
     }
 
     /// What to tell the work if the main attempt waits at a gate.

@@ -12,6 +12,7 @@ use super::{Lane, Settled, Step};
 use crate::cancel::Force;
 use crate::clock::{NEVER, nanos};
 use crate::gate::Ending;
+use crate::pool::watching;
 use crate::work::{Attempted, Feedback, Notes, Signal, Work};
 use crate::{Failure, FailureKind, Verdict};
 
@@ -261,11 +262,19 @@ impl<W: Work<Error = E>, E> Attempts<'_, W, E> {
             Some(_) if is_hedge => Role::Hedge,
             Some(_) => Role::Hedged,
         };
+        let is_holder = self.ledger.lenders(is_hedge, &lane.run.policy).next().is_some();
+        let (waker, holder) = (cx.waker(), self.ledger.holder);
         let (spec, slot) = self.ledger.parts(is_hedge);
-        let polled = {
+        let mut poll = || {
             let _entered = slot.span.enter();
             slot.flight.poll(self.work.as_mut(), spec, || role, lane, cx)
         };
+        let (polled, inner_waits) = if is_holder { watching(waker, poll) } else { (poll(), false) };
+        if inner_waits {
+            self.ledger
+                .lenders(is_hedge, &lane.run.policy)
+                .for_each(|it| it.gate().enclose(holder));
+        }
         if self.ledger.spec.nested {
             self.ledger.follow_inner_effects(&mut lane.run.meter);
         }

@@ -14,7 +14,7 @@ use super::trace::Span;
 use crate::cancel::{Force, Halt, Watch};
 use crate::clock::{NEVER, Nanos, nanos};
 use crate::gate::{Host, Lease, Terms};
-use crate::pool::{Dry, Place, enclosing_lanes};
+use crate::pool::{Dry, Place, enclosing_lanes, is_watched};
 use crate::sync::Arc;
 use crate::work::Call;
 use crate::{Clock, FailureKind, Name, Usage};
@@ -136,6 +136,7 @@ impl RunState {
             (self.is_plain, self.lease) = (true, lease);
         }
         self.terms.ancestors.extend(enclosing_lanes(waker));
+        self.terms.is_inside_holder = is_watched(waker);
         self.watches.extend(self.policy.tokens.iter().cloned().map(Watch::new));
         if !self.policy.timed && self.policy.deadline != NEVER {
             self.stop(Halt::new(

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use fanlane::{Budget, CancelToken, FailureKind, Keyed, Resource, Usage, task};
+use fanlane::{Budget, CancelToken, FailureKind, Keyed, Resource, Runner, Usage, task};
 
 use crate::{Service, kind, reason, successes};
 
@@ -126,24 +126,61 @@ fn tasks_that_need_several_gates_do_not_keep_making_way_for_each_other() {
 
 #[test]
 fn tasks_that_each_hold_what_the_others_run_needs_end_with_a_reason() {
+    for is_timed in [true, false] {
+        let service = &Service::default();
+        let runner =
+            &if is_timed { service.clock.runner().boxed() } else { Runner::untimed().boxed() };
+        let tokens = &[(); 2].map(|()| Budget::tokens(10));
+        let outer = |own: usize| {
+            task("outer", move |_| async move {
+                service.call(crate::secs(1)).await;
+                Ok::<_, ()>(runner.run(service.estimated(10, 0).using(&tokens[1 - own])).await)
+            })
+            .estimate(Usage::tokens(10))
+            .usage(|_| Usage::ZERO)
+            .using(&tokens[own])
+        };
+        let both = futures_lite::future::zip(runner.run(outer(0)), runner.run(outer(1)));
+        let inner =
+            <[_; 2]>::from(service.clock.block_on(both)).map(|it| it.into_result().unwrap());
+        assert_eq!(
+            reason(&inner[1]),
+            "`token budget` has 0 tokens left, and the attempt needs 10 tokens"
+        );
+        assert_eq!((kind(&inner[0]), fanlane::Clock::now(&service.clock)), (None, crate::secs(2)));
+    }
+}
+
+#[test]
+fn a_circle_through_a_permit_ends_in_time() {
     let service = &Service::default();
     let runner = &service.clock.runner().retries(0);
-    let tokens = &[(); 2].map(|()| Budget::tokens(10));
+    let gates = &[Budget::tokens(10).as_ref().clone(), Resource::new("db", 1).as_ref().clone()];
     let outer = |own: usize| {
         task("outer", move |_| async move {
             service.call(crate::secs(1)).await;
-            Ok::<_, ()>(runner.run(service.estimated(10, 0).using(&tokens[1 - own])).await)
+            Ok::<_, ()>(runner.run(service.estimated(10, 0).using(&gates[1 - own])).await)
         })
         .estimate(Usage::tokens(10))
         .usage(|_| Usage::ZERO)
-        .using(&tokens[own])
+        .using(&gates[own])
     };
     let inner = service.clock.block_on(runner.parallel([0, 1].map(outer)).fail_fast()).unwrap();
     assert_eq!(
-        reason(&inner[0]),
+        reason(&inner[1]),
         "`token budget` is reserved by tasks of which none has ended in 1200s"
     );
-    assert!(inner[1].is_ok());
+    assert!(inner[0].is_ok());
+}
+
+#[test]
+fn a_task_inside_a_holder_waits_for_a_call_on_another_budget() {
+    let (service, tokens) = (&Service::default(), &Budget::tokens(10));
+    let (runner, call) = (&Runner::untimed(), || service.estimated(10, 0).using(tokens));
+    let outer =
+        task("outer", |_| async move { runner.run(call()).await.into_result().map_err(drop) });
+    let tasks = [call().boxed_local(), outer.using(Budget::calls(1)).boxed_local()];
+    assert_eq!(successes(&service.clock.block_on(runner.parallel(tasks))), 2);
 }
 
 #[test]

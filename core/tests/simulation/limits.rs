@@ -73,7 +73,7 @@ impl Needs {
 }
 
 impl Limits {
-    pub(crate) fn new(random: &mut Rng, is_plain: bool) -> Self {
+    pub(crate) fn new(random: &mut Rng, is_plain: bool, is_tight: bool) -> Self {
         let (host_permits, rate) = (random.u32(1..4), random.usize(1..12));
         let permits: [u32; RESOURCES] =
             std::array::from_fn(|n| if n < PLAIN { random.u32(1..6) } else { host_permits });
@@ -81,8 +81,9 @@ impl Limits {
         let burst = PERIOD * random.u32(..2);
         resources[PLAIN - 1].set_rate(Rate::requests(rate as u64, PERIOD).burst(burst));
         resources[0].set_share("a", 3);
-        let parent = Budget::tokens(random.u64(..3_000)).named("parent");
-        let child = Budget::tokens(random.u64(..1_000)).named("child").within(&parent);
+        let scale = if is_tight { 5 } else { 1 };
+        let parent = Budget::tokens(random.u64(..3_000) / scale).named("parent");
+        let child = Budget::tokens(random.u64(..1_000) / scale).named("child").within(&parent);
         let remote_passes = Arc::<AtomicU32>::default();
         Self {
             has_estimates: random.u8(..4) > 0 && !is_plain,
@@ -92,7 +93,7 @@ impl Limits {
             in_use: Default::default(),
             rate,
             rated_starts: RefCell::default(),
-            budgets: [parent, child, Budget::calls(random.u64(..60))],
+            budgets: [parent, child, Budget::calls(random.u64(..60) / scale)],
             owed: Default::default(),
             remote: GateHandle::new(Remote {
                 asked: AtomicU32::new(0),

@@ -37,7 +37,7 @@ pub(crate) struct Setting<'w> {
 
 impl<'w> Setting<'w> {
     pub(crate) fn new(world: &'w World) -> Rc<Self> {
-        let is_timed = !world.one_in(10);
+        let is_timed = !world.one_in(if world.is_tight { 2 } else { 10 });
         let runner =
             if is_timed { world.clock.runner().boxed() } else { Runner::untimed().boxed() };
         let runner = if world.is_plain { runner } else { runner.observe(world.observer()) };
@@ -111,7 +111,8 @@ impl<'w> Setting<'w> {
                 .boxed_local()
         } else {
             // A task that holds a permit must not await others that may need it.
-            self.leaf(item, name, may_nest && !self.needs.takes_permits() && world.one_in(14))
+            let may_await = may_nest && !self.needs.takes_permits();
+            self.leaf(item, name, may_await && world.one_in(if world.is_tight { 3 } else { 14 }))
         };
         self.maybe_cached(job, item, 4)
     }

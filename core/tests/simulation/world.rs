@@ -21,6 +21,8 @@ pub(crate) struct World {
     pub(crate) fault_odds: u32,
     /// Nobody observes, and few tasks name a gate or report usage, so most start with no ledger.
     pub(crate) is_plain: bool,
+    /// Budgets are small and tasks often await runs, so they could wait in a circle.
+    pub(crate) is_tight: bool,
     pub(crate) calls: Cell<u32>,
     pub(crate) names: Cell<u32>,
     events: Arc<Mutex<Events>>,
@@ -38,15 +40,17 @@ struct Events {
 impl World {
     pub(crate) fn new(seed: u64, is_verbose: bool) -> Self {
         let mut random = Rng::with_seed(seed);
-        let (parent, is_plain) = (CancelToken::new(), random.u8(..4) == 0);
+        let (parent, kind) = (CancelToken::new(), random.u8(..4));
+        let (is_plain, is_tight) = (kind == 0, kind == 1);
         Self {
             clock: VirtualClock::with_seed(seed),
-            limits: Limits::new(&mut random, is_plain),
+            limits: Limits::new(&mut random, is_plain, is_tight),
             cache: Cache::new(random.usize(..4), Duration::from_secs(random.u64(1..20))),
             hedge: Hedge::after(Duration::from_millis(random.u64(..4) * 500)).max_share(1.0),
             tokens: [parent.clone(), parent.child(), parent.child()],
             fault_odds: [2, 4, 12, 100][random.usize(..4)],
             is_plain,
+            is_tight,
             calls: Cell::new(0),
             names: Cell::new(0),
             events: Arc::default(),

@@ -80,13 +80,6 @@ impl Claim {
         self.is_inner
     }
 
-    /// The same claim, as an [inner](Self::is_inner) one, for a task inside one that holds a
-    /// reservation of another budget.
-    #[must_use]
-    pub fn nested(self) -> Self {
-        Self { is_inner: true, ..self }
-    }
-
     pub(super) fn is_free(&self) -> bool {
         self.need == Some(0)
     }
@@ -152,7 +145,7 @@ impl Account {
     #[inline]
     pub fn claim(&mut self, request: &Request<'_>) -> Result<Claim, Refusal> {
         let need = self.measure.need(request.estimate())?.map(|need| need.min(GUESSED - 1));
-        let mut is_inner = false;
+        let mut is_inner = request.is_inside_holder();
         for &ancestor in request.ancestors() {
             is_inner |= self.enclose(ancestor);
         }

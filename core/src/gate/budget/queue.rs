@@ -21,9 +21,9 @@ enum Rank {
 
 type Ticket = (Rank, u64);
 
-/// A task inside another gives up once no attempt has ended for this long, or for the
-/// patience if that is more. It is twice the longest model call. The reservations that it waits for may
-/// belong to tasks that wait for it in turn, through another budget.
+/// A task inside another gives up once no attempt has ended for this long, or for the patience if
+/// that is more. It is twice the longest model call. The reservations that it waits for may belong
+/// to tasks that wait for a permit which is held around it.
 const STANDSTILL: Duration = Duration::from_secs(20 * 60);
 
 pub(super) struct Books {
@@ -153,6 +153,14 @@ impl Gate for BudgetGate {
 
     fn waits_for(&self, holder: usize) -> bool {
         self.books.lock().account.is_held_by(holder)
+    }
+
+    fn reserves(&self) -> bool {
+        true
+    }
+
+    fn enclose(&self, holder: usize) {
+        self.update(|books| books.account.enclose(holder));
     }
 
     fn parent(&self) -> Option<&GateHandle> {
