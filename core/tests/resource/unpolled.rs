@@ -1,6 +1,6 @@
 //! A waiter that nobody polls must not hold up the others.
 
-use fanlane::{CancelToken, FailureKind, Rate, Resource, Runner, task};
+use fanlane::{CancelToken, FailureKind, Keyed, Rate, Resource, Runner, once, task};
 use futures_lite::StreamExt;
 
 use crate::support::*;
@@ -81,4 +81,26 @@ fn an_untimed_consumer_of_a_stream_can_use_its_resource() {
         stream.count().await
     });
     assert_eq!(consumed, 3);
+}
+
+#[test]
+fn an_untimed_inner_run_passes_waiters_that_need_its_tasks_lane() {
+    let (world, done) = (&World::default(), &CancelToken::new());
+    let host = &Keyed::new(|host| Resource::new(host, 1)).get("a");
+    let runner = &Runner::untimed().concurrency(2);
+    let fetch = || world.call(secs(1)).map(drop).using(host).boxed_local();
+    let outer = once("outer", async {
+        assert!(runner.run(fetch()).await.is_ok());
+        done.cancel("done");
+        Ok(())
+    });
+    let last = once("last", async {
+        done.cancelled().await;
+        Ok(())
+    });
+    // Both fetches give up their lanes as they wait, and the other two tasks take them.
+    let tasks = [fetch(), outer.boxed_local(), fetch(), last.boxed_local()];
+    let (_, settled) = world.clock.block_on(both(runner.run(fetch()), runner.parallel(tasks)));
+    assert!(settled.iter().all(|task| task.is_ok()));
+    assert_eq!(world.now(), secs(4));
 }

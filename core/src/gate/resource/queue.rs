@@ -40,6 +40,8 @@ pub(super) struct Queue {
     untimed: BTreeMap<Key, usize>,
     /// The seats whose runs have a deadline, by that and then by age.
     deadlines: BTreeMap<Key, usize>,
+    /// The seats of nested runs with no clock, by depth and then by age.
+    nested: BTreeMap<Key, usize>,
     newest: Option<usize>,
     counter: u64,
     call_length: Mean,
@@ -47,7 +49,7 @@ pub(super) struct Queue {
 
 /// A turn, and a number that breaks ties by age.
 type Turn = (u128, u64);
-/// A rank or a time, and a number that breaks ties by age.
+/// A rank, a time or a depth, and a number that breaks ties by age.
 type Key = (u64, u64);
 
 pub(super) struct Seat {
@@ -117,8 +119,10 @@ impl Queue {
         self.deadlines.first_key_value().map(|(_, &seat)| seat)
     }
 
-    pub(super) fn newest(&self) -> Option<usize> {
-        self.newest
+    /// The seats that are the likeliest to be polled. One is the newest. With no clock to bring the
+    /// others back, so is the deepest: a run's waiter may lack a lane until a run inside it ends.
+    pub(super) fn watchers(&self) -> [Option<usize>; 2] {
+        [self.newest, self.nested.last_key_value().map(|(_, &seat)| seat)]
     }
 
     /// The seat that was called longest ago, and when.
@@ -176,6 +180,9 @@ impl Queue {
         if caller.deadline != NEVER {
             self.deadlines.insert((caller.deadline, self.counter), seat);
         }
+        if !caller.is_timed && caller.depth > 0 {
+            self.nested.insert((caller.depth, self.counter), seat);
+        }
         self.enter_line(seat, false);
         seat
     }
@@ -184,6 +191,7 @@ impl Queue {
         self.detach(seat);
         let Seat { caller, place, waker, line, older, newer, .. } = self.seats.remove(seat);
         self.deadlines.remove(&(caller.deadline, place.1));
+        self.nested.remove(&(caller.depth, place.1));
         self.wakers.to_drop.extend(waker);
         if let Some(older) = older {
             self.seats[older].newer = newer;

@@ -151,12 +151,13 @@ impl State {
                 self.queue.wake(seat);
             }
         }
-        let Some(newest) = self.queue.newest() else { return };
-        let check_at = self.check_at(newest, head_at);
-        let watcher = &self.queue[newest];
-        let is_of_use = watcher.caller.is_timed || self.fits(&watcher.caller, in_use.get());
-        if watcher.timer > check_at && is_of_use {
-            self.queue.wake(newest);
+        for seat in self.queue.watchers().into_iter().flatten() {
+            let check_at = self.check_at(seat, head_at);
+            let watcher = &self.queue[seat];
+            let is_of_use = watcher.caller.is_timed || self.fits(&watcher.caller, in_use.get());
+            if watcher.timer > check_at && is_of_use {
+                self.queue.wake(seat);
+            }
         }
     }
 
@@ -181,14 +182,13 @@ impl State {
         NEVER
     }
 
-    /// When `seat` should look whether those ahead have come, if it is the one to do so. That is
-    /// the newest arrival, whose run is the likeliest to be polled.
+    /// When `seat` should look whether those ahead have come, if it is one to do so.
     fn check_at(&self, seat: usize, head_at: Nanos) -> Nanos {
         let ahead = self.queue.first_called().or(self.queue.head().map(|head| (head, head_at)));
         let run = self.queue[seat].caller.run;
         ahead
             .filter(|&(ahead, _)| {
-                self.queue.newest() == Some(seat) && self.queue[ahead].caller.run != run
+                self.queue.watchers().contains(&Some(seat)) && self.queue[ahead].caller.run != run
             })
             .map_or(NEVER, |(_, due)| due.saturating_add(GRACE))
     }

@@ -10,6 +10,8 @@ pub(super) struct Caller {
     pub(super) tokens: Option<u64>,
     /// Equal for tasks of one run, which are polled together or not at all.
     pub(super) run: usize,
+    /// How many lanes its run is awaited inside.
+    pub(super) depth: u64,
     pub(super) began: Nanos,
     pub(super) deadline: Nanos,
     pub(super) patience: Nanos,
@@ -28,6 +30,7 @@ impl Caller {
             weight: request.weight() as usize,
             tokens: request.estimate().map(|usage| usage.total_tokens()),
             run: core::ptr::from_ref(terms).addr(),
+            depth: terms.ancestors.len() as u64,
             began: terms.began,
             deadline: terms.deadline,
             patience: nanos(terms.patience),
