@@ -6,6 +6,8 @@ mod builder;
 mod inputs;
 mod node;
 mod outcome;
+#[cfg(feature = "serde")]
+mod reading;
 mod vertex;
 mod wiring;
 
