@@ -86,7 +86,7 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Settled<W::Output, E>> {
-        match ready!(self.as_mut().project().poll_plain(|lane| lane.now(), lane, cx)) {
+        match ready!(self.as_mut().project().poll_plain::<false>(lane, cx)) {
             Plain::Succeeded { value, ran } => {
                 let index = lane.place.index;
                 Span::end_plain_task(&self.spec.name, self.spec.kind, index, ran);
@@ -107,7 +107,7 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<W::Output, E>> {
-        match ready!(self.as_mut().project().poll_plain(|lane| lane.end_lap(), lane, cx)) {
+        match ready!(self.as_mut().project().poll_plain::<true>(lane, cx)) {
             Plain::Succeeded { value, ran } => {
                 Span::end_plain_task(&record.name, self.spec.kind, lane.place.index, ran);
                 record.attempts += 1;
@@ -143,11 +143,9 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
 }
 
 impl<W: Work<Error = E>, E> Parts<'_, W, E> {
-    /// `end` gives the time at which a successful attempt ends.
     #[inline(always)]
-    fn poll_plain(
+    fn poll_plain<const IS_STAGE: bool>(
         mut self,
-        end: impl FnOnce(&mut Lane<'_>) -> Nanos,
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Plain<W::Output, E>> {
@@ -162,7 +160,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         let polled = self.flight.poll(self.work.as_mut(), self.spec, || Role::Plain, lane, cx);
         Poll::Ready(match ready!(polled) {
             Ok(value) if self.flight.notes.is_none() && lane.run.lease.leave() => {
-                let now = end(lane);
+                let now = if IS_STAGE { lane.end_lap() } else { lane.now() };
                 lane.run.meter.running -= 1;
                 self.accept(now);
                 Plain::Succeeded { value, ran: now - self.flight.started }

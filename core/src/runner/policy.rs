@@ -51,8 +51,8 @@ impl Policy {
         match (&self.gates[..], &self.pacers[..]) {
             _ if !self.observers.is_empty() || (!self.timed && self.timeout != NEVER) => None,
             ([], []) => Some(Lease::default()),
-            ([], [pacer, ..]) => Lease::of_pacer(pacer),
-            ([gate], _) => Lease::of_resource(gate),
+            ([], [pacer, ..]) => Lease::new(pacer, false),
+            ([gate], _) => Lease::new(gate, true),
             _ => None,
         }
     }

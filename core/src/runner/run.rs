@@ -151,6 +151,10 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         if self.clock.poll_turn(cx).is_pending() {
             return Err(Dry::Pending);
         }
+        // An input that promises no more items may block, even on something that needs the permit.
+        if self.state.lease.withholds() && self.plan.size_hint().0 == 0 {
+            self.state.lease.return_spare();
+        }
         let next = self.plan.next(cx);
         match next {
             Ok(_) => self.state.seats.add_job(),
@@ -254,11 +258,13 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
 
     #[inline]
     fn due(&mut self) -> Option<usize> {
+        self.state.release_spare();
         self.state.due.pop_front()
     }
 
     #[inline]
     fn time_passed(&mut self) {
+        self.state.release_spare();
         self.state.forget_time();
     }
 

@@ -192,6 +192,14 @@ impl RunState {
         (self.is_fresh, self.is_of_this_turn) = (false, false);
     }
 
+    /// Call it before a job that is not new, or the consumer, gets to run.
+    #[inline(always)]
+    pub(super) fn release_spare(&mut self) {
+        if self.lease.withholds() {
+            self.lease.return_spare();
+        }
+    }
+
     /// Has the job in `lane` polled soon.
     pub(crate) fn wake(&mut self, lane: usize) {
         self.due.push_back(lane);

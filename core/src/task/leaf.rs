@@ -118,7 +118,7 @@ impl<I: Input<F, Fut>, F, Fut: Future<Output = Result<T, E>>, T, E> Work for Fro
     type Output = T;
     type Error = E;
 
-    #[inline]
+    #[inline(always)]
     fn poll(
         self: Pin<&mut Self>,
         call: &mut Call<'_>,

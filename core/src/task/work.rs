@@ -285,7 +285,7 @@ impl<Fut> Default for InFlight<Fut> {
 
 impl<Fut: Future> InFlight<Fut> {
     /// Polls the future of `call`, after making it with `start` if there is none.
-    #[inline]
+    #[inline(always)]
     pub fn poll(
         self: Pin<&mut Self>,
         call: &Call<'_>,

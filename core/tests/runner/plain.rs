@@ -139,3 +139,25 @@ fn work_is_told_the_time_at_which_it_was_accepted() {
     });
     assert_eq!(accepted, [secs(5); 2]);
 }
+
+#[test]
+fn an_input_that_may_block_finds_the_last_permit_free() {
+    let (service, resource) = (Service::default(), &Resource::new("service", 1));
+    let runner = service.runner().concurrency(1).using(resource);
+    let in_use = std::iter::from_fn(|| Some(resource.in_use() as u32)).take(3);
+    let tasks = in_use.map(|in_use| service.task("call", &[(1, Ok(in_use))]));
+    assert_eq!(service.run(runner.parallel(tasks).fail_fast()).unwrap(), [0; 3]);
+}
+
+#[test]
+fn a_running_task_finds_the_permits_of_ended_ones_free() {
+    let (clock, resource) = (&VirtualClock::new(), &Resource::new("service", 3));
+    let count = |_| {
+        task("count", move |_| async move {
+            clock.sleep(secs(1)).await;
+            Ok::<_, ()>(resource.in_use())
+        })
+    };
+    let counts = clock.runner().using(resource).parallel((0..3).map(count)).fail_fast();
+    assert_eq!(clock.block_on(counts).unwrap(), [3, 2, 1]);
+}

@@ -5,6 +5,9 @@ use crate::gate::{GateHandle, Pass};
 
 /// A run's way through its only gate, when that is a resource. It makes no request and gives no
 /// outcome, so it fails whenever the resource wants them. Dropping it returns what it holds.
+///
+/// An attempt that ends leaves its permits as the spare. If another starts straight away it takes
+/// them, which saves both an atomic write. Otherwise the run returns the spare.
 #[derive(Default)]
 pub(crate) struct Lease {
     /// Absent for a run with no gate.
@@ -12,25 +15,17 @@ pub(crate) struct Lease {
     weight: usize,
     /// How many attempts it holds permits for, with the spare.
     held: usize,
-    /// Whether one attempt's permits may wait for the next, which saves both an atomic write.
-    keeps_spare: bool,
     has_spare: bool,
+    /// Whether anybody can count the permits or run out of them. A pacer's are hidden and unlimited.
+    is_limit: bool,
 }
 
 impl Lease {
     /// `None` unless `gate` is a resource.
     #[inline]
-    pub(crate) fn of_resource(gate: &GateHandle) -> Option<Self> {
+    pub(crate) fn new(gate: &GateHandle, is_limit: bool) -> Option<Self> {
         let (door, weight) = (Some(gate.door()?.clone()), gate.weight() as usize);
-        Some(Self { door, weight, held: 0, keeps_spare: false, has_spare: false })
-    }
-
-    /// Nobody can see a pacer's count or wait for its permits while it is calm, so it keeps a spare.
-    #[inline]
-    pub(crate) fn of_pacer(gate: &GateHandle) -> Option<Self> {
-        let mut lease = Self::of_resource(gate)?;
-        lease.keeps_spare = true;
-        Some(lease)
+        Some(Self { door, weight, held: 0, has_spare: false, is_limit })
     }
 
     #[inline(always)]
@@ -46,7 +41,7 @@ impl Lease {
     #[inline(always)]
     pub(crate) fn leave(&mut self) -> bool {
         let Some(door) = &self.door else { return true };
-        if self.keeps_spare && !self.has_spare {
+        if !self.has_spare {
             self.has_spare = door.calm_pass().is_some();
             return self.has_spare;
         }
@@ -60,6 +55,12 @@ impl Lease {
         self.door.as_ref()?;
         self.held -= 1;
         Some(pass)
+    }
+
+    /// Whether it has a spare that others could miss.
+    #[inline(always)]
+    pub(crate) fn withholds(&self) -> bool {
+        self.has_spare & self.is_limit
     }
 
     #[inline]
