@@ -99,6 +99,18 @@ impl Bench {
     }
 }
 
+/// One time for each contestant, which may have run in several rounds.
+fn means<N: PartialEq>(times: Vec<(f64, N)>) -> Vec<(f64, N)> {
+    let mut sums: Vec<(f64, f64, N)> = Vec::new();
+    for (time, name) in times {
+        match sums.iter_mut().find(|(_, _, known)| *known == name) {
+            Some((sum, rounds, _)) => (*sum, *rounds) = (*sum + time, *rounds + 1.0),
+            None => sums.push((time, 1.0, name)),
+        }
+    }
+    sums.into_iter().map(|(sum, rounds, name)| (sum / rounds, name)).collect()
+}
+
 #[must_use = "end a row with `goal`"]
 pub(crate) struct Row<'a, R> {
     bench: &'a mut Bench,
@@ -149,8 +161,8 @@ impl<R: Debug> Row<'_, R> {
 
     /// Ends the row. `goal` is how many times as fast as the best peer fanlane should be.
     pub(crate) fn goal(self, goal: f64) {
-        let best = self.peers.into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
-        for (ours, label) in self.ours {
+        let best = means(self.peers).into_iter().min_by(|a, b| a.0.total_cmp(&b.0));
+        for (ours, label) in means(self.ours) {
             let mut line = format!("{label:48} {ours:9.1}");
             if let Some((best, peer)) = best {
                 let ratio = best / ours;

@@ -18,14 +18,20 @@ const NAP: Duration = Duration::from_millis(1);
 const SIZES: [(usize, usize); 2] = [(1_000, 64), (100_000, 10_000)];
 const SOCKETS: usize = 64;
 
+/// The system's scheduler changes its ways over seconds, so the contestants take turns.
+const ROUNDS: usize = 8;
+
 /// One row of `$count` jobs made by `$job`, with each contestant run by `$run`.
 macro_rules! row {
     ($bench:expr, $name:expr, $count:expr, $lanes:expr, $run:expr, $job:expr) => {{
         let inputs = inputs($count);
         let answers: Vec<u64> = inputs.iter().copied().map(answer).collect();
-        let row = $bench.row(format!("{} {}x{}", $name, $count, $lanes), $count, answers);
-        let row = row.ours(|| $run(fanlane::map(inputs.iter().copied(), $lanes, $job)));
-        peers::all!(row, InOrder, $run, inputs.iter().copied().map($job), $lanes).goal(1.0);
+        let mut row = $bench.row(format!("{} {}x{}", $name, $count, $lanes), $count, answers);
+        for _ in 0..ROUNDS {
+            row = row.ours(|| $run(fanlane::map(inputs.iter().copied(), $lanes, $job)));
+            row = peers::all!(row, InOrder, $run, inputs.iter().copied().map($job), $lanes);
+        }
+        row.goal(1.0);
     }};
 }
 
