@@ -25,7 +25,7 @@ pub(super) struct Admission {
 }
 
 impl Admission {
-    /// Takes over the pass of a run's only gate.
+    /// Takes over the pass of a task's only gate.
     pub(super) fn adopt(&mut self, pass: Option<Pass>) {
         self.passes.extend(pass.map(|pass| (0, pass)));
     }

@@ -175,6 +175,9 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         if !lane.run.is_plain || lacks_clock || Span::is_wanted() || lane.is_halted_by_now() {
             return false;
         }
+        if !lane.run.has_lease_for(self.spec.gate.as_ref()) {
+            return false;
+        }
         let Some(Pass(pass)) = lane.run.lease.enter() else { return false };
         (*self.state, *self.pass) = (State::Running, pass);
         self.flight.begin(1, lane.start_lap());

@@ -45,14 +45,14 @@ impl Policy {
         }
     }
 
-    /// A way through the gates for tasks that name none, if nobody observes them.
+    /// A way through the gates for tasks that name only `own`, if nobody observes them.
     #[inline]
-    pub(super) fn lease(&self) -> Option<Lease> {
-        match (&self.gates[..], &self.pacers[..]) {
+    pub(super) fn lease(&self, own: Option<&GateHandle>) -> Option<Lease> {
+        match (own, &self.gates[..], &self.pacers[..]) {
             _ if !self.observers.is_empty() || (!self.timed && self.timeout != NEVER) => None,
-            ([], []) => Some(Lease::default()),
-            ([], [pacer, ..]) => Lease::new(pacer, false),
-            ([gate], _) => Lease::new(gate, true),
+            (None, [], []) => Some(Lease::default()),
+            (None, [], [pacer, ..]) => Lease::new(pacer, false),
+            (None, [gate], _) | (Some(gate), [], _) => Lease::new(gate, true),
             _ => None,
         }
     }

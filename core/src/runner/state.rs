@@ -13,7 +13,7 @@ use super::timers::Timers;
 use super::trace::Span;
 use crate::cancel::{Force, Halt, Watch};
 use crate::clock::{NEVER, Nanos, nanos};
-use crate::gate::{Host, Lease, Terms};
+use crate::gate::{GateHandle, Host, Lease, Terms};
 use crate::pool::{Dry, Place, enclosing_lanes, is_watched};
 use crate::sync::Arc;
 use crate::work::Call;
@@ -76,6 +76,8 @@ pub(crate) struct RunState {
     /// Whether nobody observes the run, and its gates are no more than `lease` can pass.
     pub(super) is_plain: bool,
     pub(super) lease: Lease,
+    /// Whether it is for a gate that tasks name themselves.
+    is_lease_own: bool,
     /// Blank ledgers of settled tasks, which save later ones an allocation.
     #[expect(clippy::vec_box, reason = "the boxes are what is kept")]
     pub(super) spare_ledgers: Vec<Box<Ledger>>,
@@ -109,6 +111,7 @@ impl RunState {
             is_of_this_turn: false,
             is_plain: false,
             lease: Lease::default(),
+            is_lease_own: false,
             spare_ledgers: Vec::new(),
             begun: false,
             has_advanced: false,
@@ -132,7 +135,7 @@ impl RunState {
         if !self.policy.per_tenant.is_empty() {
             Arc::make_mut(&mut self.policy).add_tenant_gates();
         }
-        if let Some(lease) = self.policy.lease() {
+        if let Some(lease) = self.policy.lease(None) {
             (self.is_plain, self.lease) = (true, lease);
         }
         self.terms.ancestors.extend(enclosing_lanes(waker));
@@ -190,6 +193,18 @@ impl RunState {
     #[inline]
     pub(super) fn forget_time(&mut self) {
         (self.is_fresh, self.is_of_this_turn) = (false, false);
+    }
+
+    /// Whether the lease is, or can now become, that of tasks which name only the gate `own`.
+    #[inline(always)]
+    pub(super) fn has_lease_for(&mut self, own: Option<&GateHandle>) -> bool {
+        own.map_or(!self.is_lease_own, |gate| self.lease.is_for(gate)) || self.change_lease(own)
+    }
+
+    #[inline(never)]
+    fn change_lease(&mut self, own: Option<&GateHandle>) -> bool {
+        let lease = (!self.lease.is_in_use()).then(|| self.policy.lease(own)).flatten();
+        lease.map(|lease| (self.lease, self.is_lease_own) = (lease, own.is_some())).is_some()
     }
 
     /// Call it before a job that is not new, or the consumer, gets to run.

@@ -53,10 +53,10 @@ impl Spec {
         Self { name, ..Self::default() }
     }
 
-    /// Whether its first attempt needs nothing but the runner's gates and a timeout.
+    /// Whether its first attempt needs nothing but gates, of which it names at most one, and a timeout.
     #[inline(always)]
     pub(crate) fn is_plain(&self) -> bool {
-        !(self.once | self.nested | self.shared) & self.gate.is_none() & self.rare.is_none()
+        !(self.once | self.nested | self.shared) & self.rare.is_none()
     }
 
     pub(crate) fn rare_mut(&mut self) -> &mut Rare {

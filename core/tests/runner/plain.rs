@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use fanlane::testing::VirtualClock;
 use fanlane::work::{Attempted, Call, Signal};
-use fanlane::{CancelToken, Clock, FailureKind, Resource, Task, Usage, Verdict, Work, task};
+use fanlane::{
+    CancelToken, Clock, FailureKind, Resource, Runner, Task, Usage, Verdict, Work, task,
+};
 use fastrand::Rng;
 use futures_lite::future::{or, poll_once};
 
@@ -21,13 +23,17 @@ type Outcome = (String, Result<u32, FailureKind>, u32, [Duration; 2], Usage);
 fn history(seed: u64, is_observed: bool) -> (Vec<Outcome>, [Vec<Duration>; 3]) {
     let (mut random, service) = (Rng::with_seed(seed), &Service::default());
     let (resource, token) = (Resource::new("service", random.usize(1..6)), CancelToken::new());
-    let mut runner = service.runner().concurrency(random.usize(1..6)).cancel_on(&token);
+    let runner =
+        if random.u8(..4) > 0 { service.runner().boxed() } else { Runner::untimed().boxed() };
+    let mut runner = runner.concurrency(random.usize(1..6)).cancel_on(&token);
     runner = if random.bool() { runner.using(&resource) } else { runner };
     runner = if random.bool() { runner.timeout(secs(4)) } else { runner };
     runner = if random.u8(..6) == 0 { runner.deadline(secs(random.u64(..30))) } else { runner };
     runner = if is_observed { runner.observe(|_| {}) } else { runner };
 
+    let other = &Resource::new("other", random.usize(1..6));
     let stage = |name| {
+        let (resource, mostly_own) = (&resource, random.u8(..3) == 0);
         let mut random = random.fork();
         move |_| {
             let mut reply = || -> Reply {
@@ -39,6 +45,10 @@ fn history(seed: u64, is_observed: bool) -> (Vec<Outcome>, [Vec<Duration>; 3]) {
                 0 => task.usage(|_| Usage::tool_call()).boxed_local(),
                 1 => task.timeout(secs(2)),
                 2 => task.service("other"),
+                3 => task.using(resource),
+                4 => task.using(other.weighted(2)),
+                5 => task.using(other),
+                _ if mostly_own => task.using(other),
                 _ => task,
             }
         }
@@ -58,13 +68,17 @@ fn history(seed: u64, is_observed: bool) -> (Vec<Outcome>, [Vec<Duration>; 3]) {
         let times = [settled.run_time(), settled.queue_time()];
         (settled.name().into(), result, settled.attempts(), times, settled.usage())
     });
-    assert_eq!((resource.in_use(), service.in_flight.get()), (0, 0), "seed {seed}");
+    assert_eq!(
+        (resource.in_use(), other.in_use(), service.in_flight.get()),
+        (0, 0, 0),
+        "seed {seed}"
+    );
     (outcomes.collect(), STAGES.map(|name| service.starts(name)))
 }
 
 #[test]
 fn an_observer_changes_no_outcome_and_no_start() {
-    for seed in 0..1_000 {
+    for seed in 0..2_000 {
         assert_eq!(history(seed, false), history(seed, true), "seed {seed}");
     }
 }

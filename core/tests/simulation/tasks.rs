@@ -119,7 +119,7 @@ impl<'w> Setting<'w> {
 
     fn leaf(self: &Rc<Self>, item: &Rc<Item>, name: u32, awaits_a_run: bool) -> Job<'w> {
         let (world, setting, item) = (self.world, self.clone(), item.clone());
-        let own = Needs::random(world, if world.is_plain { 40 } else { 5 });
+        let own = Needs::random(world, if world.is_plain { 16 } else { 5 });
         let own = if awaits_a_run { own.without_permits() } else { own };
         let (needs, estimate) = (own.under(self.needs), world.pick(&[0, 10, 50, 200]));
         world.log(format_args!("{name} awaits a run: {awaits_a_run}, {needs:?} for {estimate}"));

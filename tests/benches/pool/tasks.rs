@@ -4,7 +4,7 @@ use std::future::ready;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use fanlane::{Resource, Runner, Settled, task};
+use fanlane::{Report, Resource, Runner, Settled, task};
 use futures::{FutureExt, StreamExt};
 use roughage::AsyncPipeline;
 use tokio::sync::Semaphore;
@@ -110,11 +110,25 @@ fn parallel<W: Wait, const BYTES: usize>(
                 })
             };
         }
-        let batch = || {
-            runner
-                .parallel(inputs.iter().map(|&input| task("job", move |_| call::<W, BYTES>(input))))
-        };
-        let answers = inputs.iter().copied().map(answer).collect();
+        let tasks = || inputs.iter().map(|&input| task("job", move |_| call::<W, BYTES>(input)));
+        let batch = || runner.parallel(tasks());
+        let answers: Vec<u64> = inputs.iter().copied().map(answer).collect();
+        if (BYTES, count, lanes) == (0, 100_000, 64) {
+            let bare = fanlane_tokio::runner().concurrency(lanes).timeout(TIMEOUT);
+            let (observed, reported) =
+                (runner.clone().observe(|_| {}), runner.clone().report(&Report::new()));
+            let run =
+                |runner: &fanlane_tokio::Runner| Outcomes(tokio.block_on(runner.parallel(tasks())));
+            let own_gate = || {
+                Outcomes(tokio.block_on(bare.parallel(tasks().map(|task| task.using(&resource)))))
+            };
+            let row = bench
+                .row(format!("{work} {count}x{lanes}"), count, answers.clone())
+                .form("own gate", own_gate)
+                .form("observed", || run(&observed))
+                .form("reported", || run(&reported));
+            helpers!(row, InOrder).goal(2.0);
+        }
         forms!(
             bench,
             tokio,

@@ -2,8 +2,9 @@
 
 use super::door::Door;
 use crate::gate::{GateHandle, Pass};
+use crate::sync::Arc;
 
-/// A run's way through its only gate, when that is a resource. It makes no request and gives no
+/// A run's way through its tasks' only gate, when that is a resource. It makes no request and gives no
 /// outcome, so it fails whenever the resource wants them. Dropping it returns what it holds.
 ///
 /// An attempt that ends leaves its permits as the spare. If another starts straight away it takes
@@ -29,9 +30,25 @@ impl Lease {
     }
 
     #[inline(always)]
+    pub(crate) fn is_for(&self, gate: &GateHandle) -> bool {
+        let doors = self.door.as_ref().zip(gate.door());
+        doors.is_some_and(|(ours, its)| Arc::ptr_eq(&ours.0, &its.0))
+            && self.weight == gate.weight() as usize
+    }
+
+    /// Whether a running attempt has its permits.
+    #[inline]
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.held > usize::from(self.has_spare)
+    }
+
+    #[inline(always)]
     pub(crate) fn enter(&mut self) -> Option<Pass> {
-        let Some(door) = &self.door else { return Some(Pass(0)) };
-        let pass = if self.has_spare { door.calm_pass() } else { door.try_enter(self.weight) }?;
+        let pass = match &self.door {
+            None => Pass(0),
+            Some(door) if self.has_spare => door.calm_pass()?,
+            Some(door) => door.try_enter(self.weight)?,
+        };
         self.held += usize::from(!self.has_spare);
         self.has_spare = false;
         Some(pass)
@@ -40,21 +57,19 @@ impl Lease {
     /// Whether the attempt's permits went back. If not, [`hand_over`](Self::hand_over) its pass.
     #[inline(always)]
     pub(crate) fn leave(&mut self) -> bool {
-        let Some(door) = &self.door else { return true };
         if !self.has_spare {
-            self.has_spare = door.calm_pass().is_some();
+            self.has_spare = self.door.as_ref().is_none_or(|door| door.calm_pass().is_some());
             return self.has_spare;
         }
-        let has_left = door.try_leave(self.weight);
+        let has_left = self.door.as_ref().is_none_or(|door| door.try_leave(self.weight));
         self.held -= usize::from(has_left);
         has_left
     }
 
     /// Leaves it to the caller to give `pass` back to the gate, if there is a gate.
     pub(crate) fn hand_over(&mut self, pass: Pass) -> Option<Pass> {
-        self.door.as_ref()?;
         self.held -= 1;
-        Some(pass)
+        self.door.is_some().then_some(pass)
     }
 
     /// Whether it has a spare that others could miss.
