@@ -120,6 +120,118 @@ impl<S, J, T, O> Batch<S, J, T, O> {
         self.window = Some(window);
         self
     }
+
+    // The bounds below are on the methods, where the compiler explains a failure better.
+
+    /// Gives every value in input order, or the first error to occur. On an error the running
+    /// jobs are dropped before the future returns, and no more start.
+    #[track_caller]
+    #[inline]
+    pub fn fail_fast(self) -> TryBatch<S, J, T::Ok, T::Err>
+    where
+        S: FailFast<Job = J, Output = T>,
+        T: Fallible,
+    {
+        TryBatch::new(self.into_engine())
+    }
+
+    /// Calls `consumer` with each index and result, one call at a time.
+    ///
+    /// Started jobs keep running while the consumer awaits. A result keeps its lane until the
+    /// consumer takes it, so a slow consumer holds back new jobs.
+    #[track_caller]
+    #[inline]
+    pub fn for_each<F, Fut>(
+        self,
+        mut consumer: F,
+    ) -> Fold<S, J, T, (), impl FnMut((), usize, T) -> Fut, Fut, S::End<()>>
+    where
+        S: Schedule<Job = J, Output = T>,
+        F: FnMut(usize, T) -> Fut,
+        Fut: Future<Output = ()>, // A consumer that awaits nothing ends with `async {}`.
+    {
+        self.into_fold::<Plain, _, _, _>((), move |(), index, result| consumer(index, result))
+    }
+
+    /// Like [`for_each`](Self::for_each), but stops at the consumer's first error and drops the
+    /// running jobs.
+    #[track_caller]
+    #[inline]
+    pub fn try_for_each<F, Fut, E>(
+        self,
+        mut consumer: F,
+    ) -> Fold<S, J, T, (), impl FnMut((), usize, T) -> Fut, Fut, Result<S::End<()>, E>>
+    where
+        S: Schedule<Job = J, Output = T>,
+        F: FnMut(usize, T) -> Fut,
+        Fut: Future<Output = Result<(), E>>,
+    {
+        self.into_fold::<Try, _, _, _>((), move |(), index, result| consumer(index, result))
+    }
+
+    /// Like [`for_each`](Self::for_each), with state that each call takes and hands back. This
+    /// is how a consumer keeps a file or a socket across its awaits.
+    ///
+    /// ```
+    /// # futures_lite::future::block_on(async {
+    /// let total = fanlane::map(1..=4, 2, |n| async move { n * n })
+    ///     .fold(0, |total, _index, square| async move { total + square })
+    ///     .await;
+    /// assert_eq!(total, 30);
+    /// # });
+    /// ```
+    #[track_caller]
+    #[inline]
+    pub fn fold<B, F, Fut>(self, state: B, consumer: F) -> Fold<S, J, T, B, F, Fut, S::End<B>>
+    where
+        S: Schedule<Job = J, Output = T>,
+        F: FnMut(B, usize, T) -> Fut,
+        Fut: Future<Output = B>,
+    {
+        self.into_fold::<Plain, _, _, _>(state, consumer)
+    }
+
+    /// Like [`fold`](Self::fold), but stops at the consumer's first error and drops the running
+    /// jobs.
+    #[track_caller]
+    #[inline]
+    pub fn try_fold<B, F, Fut, E>(
+        self,
+        state: B,
+        consumer: F,
+    ) -> Fold<S, J, T, B, F, Fut, Result<S::End<B>, E>>
+    where
+        S: Schedule<Job = J, Output = T>,
+        F: FnMut(B, usize, T) -> Fut,
+        Fut: Future<Output = Result<B, E>>,
+    {
+        self.into_fold::<Try, _, _, _>(state, consumer)
+    }
+
+    /// A stream of `(index, result)`.
+    ///
+    /// Jobs run only while the stream is polled. If its reader awaits something else, they stand
+    /// still, with their timeouts running and their locks and permits held.
+    /// [`for_each`](Self::for_each) has no such gap. For a reader that you do not control, such
+    /// as an HTTP client, use `fanlane_tokio::spawn_stream`.
+    ///
+    /// ```
+    /// use futures_lite::StreamExt;
+    /// # futures_lite::future::block_on(async {
+    /// let mut finished = fanlane::map(["a"], 8, |text| async move { text.len() }).into_stream();
+    /// assert_eq!(finished.next().await, Some((0, 1)));
+    /// assert_eq!(finished.next().await, None);
+    /// # });
+    /// ```
+    #[track_caller]
+    #[inline]
+    pub fn into_stream(self) -> BatchStream<S, J, T>
+    where
+        S: Schedule<Job = J, Output = T>,
+    {
+        let outbox = Outbox::new(self.window);
+        BatchStream::new(self.into_engine(), outbox)
+    }
 }
 
 impl<S: Schedule<Job = J, Output = T>, J, T, O> Batch<S, J, T, O> {
@@ -150,109 +262,6 @@ impl<S: Schedule<Job = J, Output = T>, J, T, O> Batch<S, J, T, O> {
     {
         let outbox = Outbox::new(self.window);
         Fold::new::<M>(self.into_engine(), outbox, state, consumer)
-    }
-
-    /// Gives every value in input order, or the first error to occur. On an error the running
-    /// jobs are dropped before the future returns, and no more start.
-    #[track_caller]
-    #[inline]
-    pub fn fail_fast(self) -> TryBatch<S, J, T::Ok, T::Err>
-    where
-        S: FailFast,
-        T: Fallible,
-    {
-        TryBatch::new(self.into_engine())
-    }
-
-    /// Calls `consumer` with each index and result, one call at a time.
-    ///
-    /// Started jobs keep running while the consumer awaits. A result keeps its lane until the
-    /// consumer takes it, so a slow consumer holds back new jobs.
-    #[track_caller]
-    #[inline]
-    pub fn for_each<F, Fut>(
-        self,
-        mut consumer: F,
-    ) -> Fold<S, J, T, (), impl FnMut((), usize, T) -> Fut, Fut, S::End<()>>
-    where
-        F: FnMut(usize, T) -> Fut,
-        Fut: Future<Output = ()>, // A consumer that awaits nothing ends with `async {}`.
-    {
-        self.into_fold::<Plain, _, _, _>((), move |(), index, result| consumer(index, result))
-    }
-
-    /// Like [`for_each`](Self::for_each), but stops at the consumer's first error and drops the
-    /// running jobs.
-    #[track_caller]
-    #[inline]
-    pub fn try_for_each<F, Fut, E>(
-        self,
-        mut consumer: F,
-    ) -> Fold<S, J, T, (), impl FnMut((), usize, T) -> Fut, Fut, Result<S::End<()>, E>>
-    where
-        F: FnMut(usize, T) -> Fut,
-        Fut: Future<Output = Result<(), E>>,
-    {
-        self.into_fold::<Try, _, _, _>((), move |(), index, result| consumer(index, result))
-    }
-
-    /// Like [`for_each`](Self::for_each), with state that each call takes and hands back. This
-    /// is how a consumer keeps a file or a socket across its awaits.
-    ///
-    /// ```
-    /// # futures_lite::future::block_on(async {
-    /// let total = fanlane::map(1..=4, 2, |n| async move { n * n })
-    ///     .fold(0, |total, _index, square| async move { total + square })
-    ///     .await;
-    /// assert_eq!(total, 30);
-    /// # });
-    /// ```
-    #[track_caller]
-    #[inline]
-    pub fn fold<B, F, Fut>(self, state: B, consumer: F) -> Fold<S, J, T, B, F, Fut, S::End<B>>
-    where
-        F: FnMut(B, usize, T) -> Fut,
-        Fut: Future<Output = B>,
-    {
-        self.into_fold::<Plain, _, _, _>(state, consumer)
-    }
-
-    /// Like [`fold`](Self::fold), but stops at the consumer's first error and drops the running
-    /// jobs.
-    #[track_caller]
-    #[inline]
-    pub fn try_fold<B, F, Fut, E>(
-        self,
-        state: B,
-        consumer: F,
-    ) -> Fold<S, J, T, B, F, Fut, Result<S::End<B>, E>>
-    where
-        F: FnMut(B, usize, T) -> Fut,
-        Fut: Future<Output = Result<B, E>>,
-    {
-        self.into_fold::<Try, _, _, _>(state, consumer)
-    }
-
-    /// A stream of `(index, result)`.
-    ///
-    /// Jobs run only while the stream is polled. If its reader awaits something else, they stand
-    /// still, with their timeouts running and their locks and permits held.
-    /// [`for_each`](Self::for_each) has no such gap. For a reader that you do not control, such
-    /// as an HTTP client, use `fanlane_tokio::spawn_stream`.
-    ///
-    /// ```
-    /// use futures_lite::StreamExt;
-    /// # futures_lite::future::block_on(async {
-    /// let mut finished = fanlane::map(["a"], 8, |text| async move { text.len() }).into_stream();
-    /// assert_eq!(finished.next().await, Some((0, 1)));
-    /// assert_eq!(finished.next().await, None);
-    /// # });
-    /// ```
-    #[track_caller]
-    #[inline]
-    pub fn into_stream(self) -> BatchStream<S, J, T> {
-        let outbox = Outbox::new(self.window);
-        BatchStream::new(self.into_engine(), outbox)
     }
 }
 

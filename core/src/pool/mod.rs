@@ -29,7 +29,9 @@ pub(crate) use collect::{FailFast, Fallible};
 pub(crate) use engine::{Engine, Schedule, Sink, Turn};
 pub(crate) use feed::{Dry, Feed, FromIter, FromStream, Next};
 pub(crate) use lanes::Place;
-pub(crate) use wake::{enclosing_lanes, enclosing_pools, is_watched, tell_watchers, watching};
+pub(crate) use wake::lineage::{
+    enclosing_lanes, enclosing_pools, is_watched, tell_watchers, watching,
+};
 
 #[track_caller]
 pub(crate) fn check_limit(limit: usize) {

@@ -12,6 +12,8 @@
 //! same atomic operation, and the pool gives those counts up together.
 #![allow(unsafe_code)]
 
+pub(super) mod lineage;
+
 use alloc::{boxed::Box, vec::Vec};
 use core::marker::PhantomData;
 use core::mem::{ManuallyDrop, MaybeUninit, offset_of};
@@ -53,7 +55,7 @@ struct Bell {
     later_parent: AtomicWaker,
     /// The head of the chain through `Word::older`, which owns every word but `first`.
     newest: AtomicPtr<Word>,
-    /// Whether the job that is being polled is [watched](watching), and has heard of a wait.
+    /// Whether the job that is being polled is [watched](lineage::watching), and has been told.
     is_watched: AtomicBool,
     has_heard: AtomicBool,
     first: Word,
@@ -253,45 +255,6 @@ impl Drop for Wakes {
         // SAFETY: we own a count and do not use the bell again.
         unsafe { release(self.bell.as_ptr()) }
     }
-}
-
-/// Identifies the lane that `waker` belongs to, and then each lane that encloses that one.
-pub(crate) fn enclosing_lanes(waker: &Waker) -> impl Iterator<Item = usize> {
-    lineage(waker).map(|(waker, _)| waker.data().addr())
-}
-
-/// Identifies the pool of each of the [`enclosing_lanes`], by a number that no lane has.
-pub(crate) fn enclosing_pools(waker: &Waker) -> impl Iterator<Item = usize> {
-    lineage(waker).map(|(_, bell)| ptr::from_ref(&bell.refs).addr())
-}
-
-/// Runs `poll` for the lane of `waker`, and says whether a job inside it called [`tell_watchers`].
-pub(crate) fn watching<R>(waker: &Waker, poll: impl FnOnce() -> R) -> (R, bool) {
-    let Some((_, bell)) = lineage(waker).next() else { return (poll(), false) };
-    bell.has_heard.store(false, Relaxed);
-    bell.is_watched.store(true, Relaxed);
-    let result = poll();
-    bell.is_watched.store(false, Relaxed);
-    (result, bell.has_heard.load(Relaxed))
-}
-
-/// Whether this poll is inside [`watching`].
-pub(crate) fn is_watched(waker: &Waker) -> bool {
-    lineage(waker).any(|(_, bell)| bell.is_watched.load(Relaxed))
-}
-
-pub(crate) fn tell_watchers(waker: &Waker) {
-    lineage(waker).for_each(|(_, bell)| bell.has_heard.store(true, Relaxed));
-}
-
-fn lineage(waker: &Waker) -> impl Iterator<Item = (&Waker, &Bell)> {
-    fn of_a_lane(waker: &Waker) -> Option<(&Waker, &Bell)> {
-        // SAFETY: the vtable shows that this is one of our wakers, so it keeps its bell alive
-        // while it is borrowed.
-        let bell = || unsafe { &*(*locate(waker.data()).0).bell };
-        ptr::eq(waker.vtable(), &VTABLE).then(|| (waker, bell()))
-    }
-    core::iter::successors(of_a_lane(waker), |(_, bell)| of_a_lane(&bell.first_parent))
 }
 
 // A static, so that `will_wake` sees one address.

@@ -7,6 +7,7 @@ mod convoys;
 mod event;
 mod flight;
 mod job;
+mod lane;
 mod ledger;
 mod policy;
 mod retry;
@@ -27,7 +28,8 @@ pub use settled::Settled;
 
 pub(crate) use flight::catching;
 pub(crate) use job::TaskJob;
+pub(crate) use lane::Lane;
 pub(crate) use policy::{Observer, Policy};
 pub(crate) use run::{Listed, Open, Plan, Rest, Run};
 pub(crate) use settled::Record;
-pub(crate) use state::{Lane, RunState};
+pub(crate) use state::RunState;

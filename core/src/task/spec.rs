@@ -53,7 +53,7 @@ impl Spec {
         Self { name, ..Self::default() }
     }
 
-    /// Whether its first attempt needs nothing but gates, of which it names at most one, and a timeout.
+    /// Whether its first attempt needs only a timeout and gates, of which it names at most one.
     #[inline(always)]
     pub(crate) fn is_plain(&self) -> bool {
         !(self.once | self.nested | self.shared) & self.rare.is_none()

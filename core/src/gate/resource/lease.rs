@@ -4,8 +4,8 @@ use super::door::Door;
 use crate::gate::{GateHandle, Pass};
 use crate::sync::Arc;
 
-/// A run's way through its tasks' only gate, when that is a resource. It makes no request and gives no
-/// outcome, so it fails whenever the resource wants them. Dropping it returns what it holds.
+/// A run's way through its tasks' only gate, when that is a resource. It makes no request and gives
+/// no outcome, so it fails whenever the resource wants them. Dropping it returns what it holds.
 ///
 /// An attempt that ends leaves its permits as the spare. If another starts straight away it takes
 /// them, which saves both an atomic write. Otherwise the run returns the spare.
@@ -17,7 +17,7 @@ pub(crate) struct Lease {
     /// How many attempts it holds permits for, with the spare.
     held: usize,
     has_spare: bool,
-    /// Whether anybody can count the permits or run out of them. A pacer's are hidden and unlimited.
+    /// Whether anybody can count the permits or run out of them, as nobody can a pacer's.
     is_limit: bool,
 }
 

@@ -1,9 +1,8 @@
 //! `Resource`: permits, fair shares, rates and throttling behind one gate.
 //!
 //! `door` has the atomics, the lock and the wakers, and `lease` is a run's short way through it.
-//! Every other file is a plain state machine that
-//! is given the time: `state` decides who may start, from `queue` and `limits`, which joins
-//! `meter`, `headroom`, `throttle` and `latency`.
+//! Every other file is a plain state machine that is given the time: `state` decides who may start,
+//! from `queue` and `limits`, which joins `meter`, `headroom`, `throttle` and `latency`.
 
 mod door;
 mod headroom;
@@ -134,7 +133,8 @@ impl Resource {
         &self.shared.name
     }
 
-    /// How many permits running attempts hold.
+    /// How many permits running attempts hold. While a run makes its next task, that may include
+    /// the permits of the last one, which it is about to pass on.
     pub fn in_use(&self) -> usize {
         self.shared.in_use()
     }
