@@ -1,7 +1,7 @@
 //! The pool and the runner beside their peers, on the same work in one run.
 //!
 //! Rows are named as in `ready small await 1000x64`: the work, the future's size, whether results
-//! are awaited in order or summed as they come, and jobs x lanes. The whole table takes about six
+//! are awaited in order or summed as they come, and jobs x lanes. The whole table takes about ten
 //! minutes; `-- 'small await 100000x64/'` gives the headline.
 
 #[path = "../harness/mod.rs"]
