@@ -26,23 +26,31 @@ enum Kind {
     Other(Arc<dyn Gate>),
 }
 
+impl Kind {
+    #[inline]
+    fn get(&self) -> &dyn Gate {
+        match self {
+            Self::Resource(door) => &**door,
+            Self::Other(gate) => &**gate,
+        }
+    }
+}
+
 impl GateHandle {
     /// Shares `gate`, at weight 1.
     pub fn new(gate: impl Gate) -> Self {
-        let (paces, has_parent) = (gate.paces(), gate.parent().is_some());
-        Self {
-            reserves: gate.reserves(),
-            gate: Kind::Other(Arc::from(Box::new(gate) as Box<dyn Gate>)),
-            weight: 1,
-            paces,
-            has_parent,
-            renews: false,
-        }
+        Self::of_kind(Kind::Other(Arc::from(Box::new(gate) as Box<dyn Gate>)))
     }
 
     pub(super) fn of_resource(door: Door) -> Self {
         let gate = Kind::Resource(Arc::new(door));
-        Self { gate, weight: 1, paces: true, has_parent: false, reserves: false, renews: true }
+        Self { renews: true, ..Self::of_kind(gate) }
+    }
+
+    fn of_kind(gate: Kind) -> Self {
+        let own = gate.get();
+        let (paces, reserves, has_parent) = (own.paces(), own.reserves(), own.parent().is_some());
+        Self { gate, weight: 1, paces, has_parent, reserves, renews: false }
     }
 
     /// The same gate, for tasks that each count as `weight`.
@@ -54,10 +62,7 @@ impl GateHandle {
     /// The gate itself, for a gate that wraps others.
     #[inline]
     pub fn gate(&self) -> &dyn Gate {
-        match &self.gate {
-            Kind::Resource(door) => &**door,
-            Kind::Other(gate) => &**gate,
-        }
+        self.gate.get()
     }
 
     #[inline]

@@ -2,7 +2,6 @@
 
 use alloc::vec::Vec;
 use core::fmt;
-
 use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll};

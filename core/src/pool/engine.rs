@@ -1,7 +1,6 @@
 //! The one scheduling loop: fill free lanes, poll woken ones, hand results on.
 
 use alloc::vec::Vec;
-
 use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll};

@@ -1,7 +1,6 @@
 //! Consuming results one at a time while the jobs keep running.
 
 use core::fmt;
-
 use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll};

@@ -193,7 +193,6 @@ impl<J> Lane<'_, J> {
         let SlotRef::Busy { index: &mut index, job } = self.slot.as_mut().project() else {
             return Poll::Pending;
         };
-
         let (place, waker) = (Place { index, lane: self.number }, self.bit.waker());
         let polled = schedule.poll_job(job, place, &mut Context::from_waker(&waker));
         let Poll::Ready(output) = polled else {

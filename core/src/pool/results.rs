@@ -40,7 +40,6 @@ impl<T> Results<T> {
         let is_reserved =
             index < trusted && self.slots.try_reserve_exact(trusted - self.slots.len()).is_ok();
         let len = if is_reserved { trusted } else { least };
-
         self.slots.resize_with(len, MaybeUninit::uninit);
     }
 

@@ -5,7 +5,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
-use super::flight::{Role, catching, timeout_of};
+use super::flight::{Role, accept, catching, lacks_clock};
 use super::ledger::{End, Ledger, Phase};
 use super::retry::{Decision, Tally};
 use super::{Lane, Settled, Step};
@@ -44,7 +44,7 @@ impl<W: Work<Error = E>, E> Attempts<'_, W, E> {
             None => self.poll_result(lane, cx),
         });
         if result.is_ok() {
-            self.signal(&mut Signal::Accepted { now: Duration::from_nanos(lane.run.latest) });
+            accept(self.work.as_mut(), lane.run.latest);
         }
         Poll::Ready(self.ledger.settle(result, lane))
     }
@@ -186,7 +186,7 @@ impl<W: Work<Error = E>, E> Attempts<'_, W, E> {
     #[inline]
     fn check_route(&mut self, lane: &mut Lane<'_>) -> Result<(), Failure<E>> {
         let (spec, policy) = (&self.ledger.spec, &lane.run.policy);
-        if !policy.timed && (timeout_of(spec, policy) != NEVER || spec.hedge().is_some()) {
+        if lacks_clock(spec, policy) || (!policy.timed && spec.hedge().is_some()) {
             return Err(Failure::new(FailureKind::NoClock)
                 .with_reason("an untimed runner cannot time out or hedge a task"));
         }

@@ -9,7 +9,7 @@ use super::{Lane, Policy};
 use crate::clock::{NEVER, Nanos};
 use crate::seldom::Seldom;
 use crate::task::Spec;
-use crate::work::{Attempted, Call, Notes, Work};
+use crate::work::{Attempted, Call, Notes, Signal, Work};
 use crate::{Failure, FailureKind};
 
 #[derive(Default)]
@@ -47,8 +47,22 @@ pub(super) enum Role {
 }
 
 #[inline]
-pub(super) fn timeout_of(spec: &Spec, policy: &Policy) -> Nanos {
+fn timeout_of(spec: &Spec, policy: &Policy) -> Nanos {
     if spec.nested { NEVER } else { spec.timeout.unwrap_or(policy.timeout) }
+}
+
+/// Whether the task has a timeout that its runner cannot keep.
+#[inline(always)]
+pub(super) fn lacks_clock(spec: &Spec, policy: &Policy) -> bool {
+    !policy.timed && timeout_of(spec, policy) != NEVER
+}
+
+/// Tells the work that its value is the task's result. That is decided, so a panic changes nothing.
+#[inline(always)]
+pub(super) fn accept<W: Work>(work: Pin<&mut W>, now: Nanos) {
+    _ = catching::<_, W::Error>(|| {
+        work.signal(&mut Signal::Accepted { now: Duration::from_nanos(now) })
+    });
 }
 
 impl Flight {

@@ -7,11 +7,10 @@
 use alloc::boxed::Box;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
-use core::time::Duration;
 use core::{fmt, mem};
 
 use super::attempts::Attempts;
-use super::flight::{Flight, Role, catching};
+use super::flight::{Flight, Role, accept, lacks_clock};
 use super::ledger::Ledger;
 use super::trace::Span;
 use super::{Lane, Record, Settled};
@@ -19,7 +18,7 @@ use crate::clock::Nanos;
 use crate::gate::Pass;
 use crate::seldom::Seldom;
 use crate::task::Spec;
-use crate::work::{Attempted, Signal, Work};
+use crate::work::{Attempted, Work};
 use crate::{Failure, Task};
 
 pin_project_lite::pin_project! {
@@ -162,7 +161,7 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
             Ok(value) if self.flight.notes.is_none() && lane.run.lease.leave() => {
                 let now = if IS_STAGE { lane.end_lap() } else { lane.now() };
                 lane.run.meter.running -= 1;
-                self.accept(now);
+                accept(self.work.as_mut(), now);
                 Plain::Succeeded { value, ran: now - self.flight.started }
             }
             result => Plain::NeedsLedger { ended: Some(result) },
@@ -171,11 +170,10 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
 
     #[inline(always)]
     fn start(&mut self, lane: &mut Lane<'_>) -> bool {
-        let lacks_clock = self.spec.timeout.is_some() && !lane.run.policy.timed;
-        if !lane.run.is_plain || lacks_clock || Span::is_wanted() || lane.is_halted_by_now() {
+        if !lane.run.is_plain || Span::is_wanted() || lacks_clock(self.spec, &lane.run.policy) {
             return false;
         }
-        if !lane.run.has_lease_for(self.spec.gate.as_ref()) {
+        if lane.is_halted_by_now() || !lane.run.has_lease_for(self.spec.gate.as_ref()) {
             return false;
         }
         let Some(Pass(pass)) = lane.run.lease.enter() else { return false };
@@ -183,14 +181,6 @@ impl<W: Work<Error = E>, E> Parts<'_, W, E> {
         self.flight.begin(1, lane.start_lap());
         lane.run.meter.running += 1;
         true
-    }
-
-    #[inline(always)]
-    fn accept(&mut self, now: Nanos) {
-        let work = self.work.as_mut();
-        _ = catching::<_, E>(|| {
-            work.signal(&mut Signal::Accepted { now: Duration::from_nanos(now) })
-        });
     }
 }
 

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::Event;
-use crate::clock::{NEVER, Nanos};
+use crate::clock::Nanos;
 use crate::gate::{GateHandle, Lease};
 use crate::sync::Arc;
 use crate::task::Spec;
@@ -49,7 +49,7 @@ impl Policy {
     #[inline]
     pub(super) fn lease(&self, own: Option<&GateHandle>) -> Option<Lease> {
         match (own, &self.gates[..], &self.pacers[..]) {
-            _ if !self.observers.is_empty() || (!self.timed && self.timeout != NEVER) => None,
+            _ if !self.observers.is_empty() => None,
             (None, [], []) => Some(Lease::default()),
             (None, [], [pacer, ..]) => Lease::new(pacer, false),
             (None, [gate], _) | (Some(gate), [], _) => Lease::new(gate, true),

@@ -2,7 +2,6 @@
 
 use alloc::collections::VecDeque;
 use alloc::{boxed::Box, vec::Vec};
-
 use core::task::Waker;
 
 use super::Policy;

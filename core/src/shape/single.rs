@@ -2,7 +2,6 @@
 
 use core::iter::Once;
 use core::ops::ControlFlow;
-
 use core::task::Poll;
 
 use super::Workflow;

@@ -24,11 +24,10 @@ use crate::{Failure, Name, Task};
 #[must_use = "futures do nothing unless awaited"]
 pub struct Workflow<S, J, O, X = ()> {
     engine: Engine<S, J>,
-    /// What `poll` needs besides the run, until it takes it at the end.
+    /// What `poll` needs besides the run, and may take at the end. It is `None` after that.
     extra: Option<X>,
     /// A pointer for the reason that the [pool](crate::pool) gives.
     poll: Step<S, J, O, X>,
-    has_ended: bool,
 }
 
 type Step<S, J, O, X> = fn(&mut Engine<S, J>, &mut Option<X>, &mut Context<'_>) -> Poll<O>;
@@ -36,7 +35,7 @@ type Step<S, J, O, X> = fn(&mut Engine<S, J>, &mut Option<X>, &mut Context<'_>) 
 impl<S, J, O, X> Workflow<S, J, O, X> {
     #[inline]
     pub(super) fn new(run: S, extra: X, poll: Step<S, J, O, X>) -> Self {
-        Self { engine: Engine::new(run), extra: Some(extra), poll, has_ended: false }
+        Self { engine: Engine::new(run), extra: Some(extra), poll }
     }
 }
 
@@ -80,10 +79,12 @@ impl<S, J, O, X> Future for Workflow<S, J, O, X> {
     type Output = O;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<O> {
-        let Self { engine, extra, poll, has_ended } = self.get_mut();
-        assert!(!*has_ended, "a workflow was polled after it had ended");
+        let Self { engine, extra, poll } = self.get_mut();
+        assert!(extra.is_some(), "a workflow was polled after it had ended");
         let polled = poll(engine, extra, cx);
-        *has_ended = polled.is_ready();
+        if polled.is_ready() {
+            *extra = None;
+        }
         polled
     }
 }

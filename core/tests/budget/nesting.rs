@@ -2,7 +2,11 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use fanlane::{Budget, CancelToken, FailureKind, Keyed, Resource, Runner, Usage, task};
+use fanlane::gate::GateHandle;
+use fanlane::{
+    Budget, CancelToken, Clock, FailureKind, Keyed, Resource, Runner, Settled, Task, Usage, Work,
+    task,
+};
 
 use crate::{Service, kind, reason, successes};
 
@@ -124,6 +128,22 @@ fn tasks_that_need_several_gates_do_not_keep_making_way_for_each_other() {
     }
 }
 
+/// A task that passes `held`, and after a second awaits a call that needs all of `needed`.
+fn holder<'a, G: AsRef<GateHandle>>(
+    service: &'a Service,
+    runner: &'a Runner<impl Clock>,
+    held: &'a G,
+    needed: &'a G,
+) -> Task<impl Work<Output = Settled<(), ()>, Error = ()>> {
+    task("outer", move |_| async move {
+        service.call(crate::secs(1)).await;
+        Ok(runner.run(service.estimated(10, 0).using(needed)).await)
+    })
+    .estimate(Usage::tokens(10))
+    .usage(|_| Usage::ZERO)
+    .using(held)
+}
+
 #[test]
 fn tasks_that_each_hold_what_the_others_run_needs_end_with_a_reason() {
     for is_timed in [true, false] {
@@ -131,15 +151,7 @@ fn tasks_that_each_hold_what_the_others_run_needs_end_with_a_reason() {
         let runner =
             &if is_timed { service.clock.runner().boxed() } else { Runner::untimed().boxed() };
         let tokens = &[(); 2].map(|()| Budget::tokens(10));
-        let outer = |own: usize| {
-            task("outer", move |_| async move {
-                service.call(crate::secs(1)).await;
-                Ok::<_, ()>(runner.run(service.estimated(10, 0).using(&tokens[1 - own])).await)
-            })
-            .estimate(Usage::tokens(10))
-            .usage(|_| Usage::ZERO)
-            .using(&tokens[own])
-        };
+        let outer = |own: usize| holder(service, runner, &tokens[own], &tokens[1 - own]);
         let both = futures_lite::future::zip(runner.run(outer(0)), runner.run(outer(1)));
         let inner =
             <[_; 2]>::from(service.clock.block_on(both)).map(|it| it.into_result().unwrap());
@@ -147,7 +159,7 @@ fn tasks_that_each_hold_what_the_others_run_needs_end_with_a_reason() {
             reason(&inner[1]),
             "`token budget` has 0 tokens left, and the attempt needs 10 tokens"
         );
-        assert_eq!((kind(&inner[0]), fanlane::Clock::now(&service.clock)), (None, crate::secs(2)));
+        assert_eq!((kind(&inner[0]), service.clock.now()), (None, crate::secs(2)));
     }
 }
 
@@ -156,15 +168,7 @@ fn a_circle_through_a_permit_ends_in_time() {
     let service = &Service::default();
     let runner = &service.clock.runner().retries(0);
     let gates = &[Budget::tokens(10).as_ref().clone(), Resource::new("db", 1).as_ref().clone()];
-    let outer = |own: usize| {
-        task("outer", move |_| async move {
-            service.call(crate::secs(1)).await;
-            Ok::<_, ()>(runner.run(service.estimated(10, 0).using(&gates[1 - own])).await)
-        })
-        .estimate(Usage::tokens(10))
-        .usage(|_| Usage::ZERO)
-        .using(&gates[own])
-    };
+    let outer = |own: usize| holder(service, runner, &gates[own], &gates[1 - own]);
     let inner = service.clock.block_on(runner.parallel([0, 1].map(outer)).fail_fast()).unwrap();
     assert_eq!(
         reason(&inner[1]),
