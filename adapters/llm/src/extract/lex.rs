@@ -1,6 +1,6 @@
 //! The tokens of JSON as models write it.
 
-use super::markup::ThinkTag;
+use super::reasoning::{Marker, may_start_marker};
 
 #[derive(Clone, Copy)]
 pub(super) enum Token<'a> {
@@ -152,12 +152,12 @@ pub(super) fn comment_end(bytes: &[u8], start: usize) -> Option<usize> {
     };
     let mut at = body;
     loop {
-        at = skip_while(bytes, at, |byte| byte != terminator[0] && byte != b'<');
+        at = skip_while(bytes, at, |byte| byte != terminator[0] && !may_start_marker(byte));
         if bytes[at..].starts_with(terminator) {
             return Some(at + terminator.len());
         }
         // Only a string can hide the end of the model's reasoning.
-        if at == bytes.len() || ThinkTag::at(bytes, at).is_some_and(|tag| tag.closing) {
+        if at == bytes.len() || Marker::at(bytes, at).is_some_and(|marker| marker.closing) {
             return Some(at);
         }
         at += 1;

@@ -6,9 +6,10 @@
 
 mod choose;
 mod error;
+mod fence;
 mod keys;
 mod lex;
-mod markup;
+pub(crate) mod reasoning;
 mod rewrite;
 mod scan;
 mod strict;
@@ -19,6 +20,7 @@ use core::marker::PhantomData;
 use serde::de::DeserializeOwned;
 
 pub use error::ExtractError;
+pub(crate) use reasoning::without_reasoning;
 
 /// The longest reply, far above any model's output cap.
 const MAX_BYTES: usize = 16 << 20;

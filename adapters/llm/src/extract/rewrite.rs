@@ -4,6 +4,7 @@ use alloc::string::String;
 
 use super::MAX_DEPTH;
 use super::lex::{Bracket, Lexer, Token, byte_after, skip_plain, skip_while};
+use super::reasoning::Marker;
 
 /// What the grammar allows next.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,6 +92,10 @@ pub(super) fn rewrite(text: &str, start: usize, json: &mut String) -> Result<usi
     let cause = loop {
         expect = match (lexer.next(), expect) {
             (Token::Open(bracket), Expect::Value | Expect::Element) => {
+                // A value that reasoning leaves open does not swallow the `[` of `[/THINK]`.
+                if open.depth > 0 && Marker::at(text.as_bytes(), lexer.start).is_some() {
+                    break Cause::Unexpected(expect);
+                }
                 if open.depth == MAX_DEPTH {
                     break Cause::TooDeep;
                 }

@@ -10,10 +10,11 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::ExtractError;
+use super::fence::Fence;
 use super::lex::{
     Bracket, Quoted, byte_after, byte_before, comment_end, is_word, quoted, skip_space, skip_while,
 };
-use super::markup::{Fence, ThinkTag};
+use super::reasoning::{MARKER_BYTES, Marker, skip_framing};
 use super::rewrite::{Cause, Expect, Stop, rewrite};
 
 /// A top-level object or array, or an attempt at one.
@@ -86,14 +87,18 @@ impl Scanner<'_> {
         let mut at = self.skip_lone_string(0);
         loop {
             at = skip_while(self.bytes, at, |byte| !SIGNIFICANT[usize::from(byte)]);
+            if let Some(marker) = Marker::at(self.bytes, at) {
+                at = self.reasoning(marker)?;
+                continue;
+            }
             at = match self.bytes.get(at) {
                 None => break,
                 Some(b'{' | b'[') => self.opening_bracket(at)?,
                 Some(b'}' | b']') => self.closing_bracket(at),
-                Some(b'<') => self.tag(at)?,
                 Some(b'`' | b'~') => self.fence(at),
                 Some(b'"' | b'\'') => self.quote(at),
-                Some(_) => self.comment(at),
+                Some(b'/' | b'#') => self.comment(at),
+                Some(_) => at + 1,
             };
         }
         self.abandon_brackets(at);
@@ -128,7 +133,7 @@ impl Scanner<'_> {
         let expected = match stop.cause {
             Cause::TooDeep => return Err(ExtractError::TooDeep),
             Cause::End => {
-                self.doubt_hidden_tag(start..self.bytes.len());
+                self.doubt_hidden_marker(start..self.bytes.len());
                 self.record(Form::Unfinished, json);
                 return Ok(self.bytes.len());
             }
@@ -164,30 +169,29 @@ impl Scanner<'_> {
         at + 1
     }
 
-    fn tag(&mut self, at: usize) -> Result<usize, ExtractError> {
-        let end = match ThinkTag::at(self.bytes, at) {
-            None => return Ok(at + 1),
-            Some(tag) if tag.closing => {
-                // The opening tag was in the prompt, so all up to here was reasoning.
-                self.found.clear();
-                self.open.clear();
-                (self.fence, self.broken, self.abandoned) = (None, None, None);
-                tag.end
-            }
-            Some(tag) => self.skip_reasoning(tag).ok_or(ExtractError::Truncated)?,
+    fn reasoning(&mut self, marker: Marker) -> Result<usize, ExtractError> {
+        let end = if marker.closing {
+            // The opening marker was in the prompt, so all up to here was reasoning.
+            self.found.clear();
+            self.open.clear();
+            (self.fence, self.broken, self.abandoned) = (None, None, None);
+            marker.end
+        } else {
+            self.skip_reasoning(marker).ok_or(ExtractError::Truncated)?
         };
-        Ok(self.skip_lone_string(end))
+        Ok(self.skip_lone_string(skip_framing(self.bytes, end)))
     }
 
-    /// Finds the end of the closing tag. Values are read only so that their strings are skipped.
-    fn skip_reasoning(&mut self, opening: ThinkTag) -> Option<usize> {
+    /// Finds the end of the closing marker. Values are read only so that their strings are skipped.
+    fn skip_reasoning(&mut self, opening: Marker) -> Option<usize> {
         let json_length = self.json.len();
         let mut at = opening.end;
         loop {
-            at += memchr::memchr3(b'<', b'{', b'[', &self.bytes[at..])?;
-            at = match ThinkTag::at(self.bytes, at) {
-                Some(tag) if tag.closes(opening) => return Some(tag.end),
-                _ if self.bytes[at] == b'<' || is_quoted_bracket(self.bytes, at) => at + 1,
+            at += memchr::memchr3(opening.first_closing_byte(), b'{', b'[', &self.bytes[at..])?;
+            let is_bracket = matches!(self.bytes[at], b'{' | b'[');
+            at = match Marker::at(self.bytes, at) {
+                Some(marker) if marker.closes(opening) => return Some(marker.end),
+                _ if !is_bracket || is_quoted_bracket(self.bytes, at) => at + 1,
                 _ => rewrite(self.reply, at, &mut self.json).unwrap_or_else(|stop| stop.at),
             };
             self.json.truncate(json_length);
@@ -229,7 +233,7 @@ impl Scanner<'_> {
                     self.not_prose_after_all(at);
                 }
                 if self.broken.is_none() {
-                    self.doubt_hidden_tag(at..end);
+                    self.doubt_hidden_marker(at..end);
                 }
                 end
             }
@@ -309,7 +313,7 @@ impl Scanner<'_> {
             return;
         };
         self.abandoned = Some(open[broken.depth]);
-        self.doubt_hidden_tag(broken.start..at);
+        self.doubt_hidden_marker(broken.start..at);
         let stops_midway = !matches!(byte_before(self.bytes, at), Some(b'}' | b']'));
         match self.found.last_mut() {
             Some(last) if stops_midway && last.form != Form::Unfinished => {
@@ -319,12 +323,10 @@ impl Scanner<'_> {
         }
     }
 
-    /// A closing tag in a string of something that is not valid JSON may be a real one, which
+    /// A closing marker in a string of something that is not valid JSON may be a real one, which
     /// would make all before it reasoning.
-    fn doubt_hidden_tag(&mut self, span: Range<usize>) {
-        let bytes = &self.bytes[span];
-        let mut tags = memchr::memchr_iter(b'<', bytes).filter_map(|at| ThinkTag::at(bytes, at));
-        if tags.any(|tag| tag.closing) {
+    fn doubt_hidden_marker(&mut self, span: Range<usize>) {
+        if Marker::all(&self.bytes[span]).any(|(_, marker)| marker.closing) {
             self.doubted = self.json.len();
         }
     }
@@ -344,8 +346,8 @@ fn is_code_span(bytes: &[u8], span: Range<usize>) -> bool {
 
 /// The bytes that [`Scanner::run`] acts on.
 const SIGNIFICANT: [bool; 256] = {
-    let mut table = [false; 256];
-    let mut bytes: &[u8] = b"{}[]<`~\"'/#";
+    let mut table = MARKER_BYTES[0];
+    let mut bytes: &[u8] = b"{}[]`~\"'/#";
     while let [byte, rest @ ..] = bytes {
         table[*byte as usize] = true;
         bytes = rest;

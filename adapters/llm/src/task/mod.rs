@@ -83,15 +83,18 @@ pub fn structured_task<T: DeserializeOwned + schemars::JsonSchema>(
     llm_task(name.into(), model, request.into().schema(crate::Schema::of::<T>()))
 }
 
-/// Like [`llm_task`], for a reply in plain text. A blank reply is invalid.
+/// Like [`llm_task`], for a reply in plain text. Reasoning that opens the reply is dropped, and a
+/// reply with nothing else is invalid.
 pub fn text_task(
     name: impl Into<Name>,
     model: impl Complete,
     request: impl Into<Request>,
 ) -> Task<impl Work<Output = String, Error = ModelError>> {
-    let read = |_: &Request, reply: &str| match reply.trim() {
-        "" => Err(Complaint { reason: "the reply is empty".into(), is_about_a_part: false }),
-        _ => Ok(reply.into()),
+    let read = |_: &Request, reply: &str| match extract::without_reasoning(reply) {
+        text if text.trim().is_empty() => {
+            Err(Complaint { reason: "the reply is empty".into(), is_about_a_part: false })
+        }
+        text => Ok(text.into()),
     };
     work::task(name.into(), model, request.into(), Reader { read, wants_json: false })
 }

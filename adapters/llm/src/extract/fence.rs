@@ -1,37 +1,6 @@
-//! The markup around a reply's JSON: reasoning tags and code fences.
+//! Markdown's code fences.
 
 use super::lex::skip_while;
-
-/// `<think>`, `<thinking>` or one of their closing tags, in any case.
-#[derive(Clone, Copy)]
-pub(super) struct ThinkTag {
-    pub(super) closing: bool,
-    name: &'static str,
-    pub(super) end: usize,
-}
-
-impl ThinkTag {
-    pub(super) fn at(bytes: &[u8], start: usize) -> Option<Self> {
-        let (closing, name_start) = match bytes[start..] {
-            [b'<', b'/', ..] => (true, start + 2),
-            [b'<', ..] => (false, start + 1),
-            _ => return None,
-        };
-        let name_end = skip_while(bytes, name_start, |byte| byte.is_ascii_alphabetic());
-        let name = ["think", "thinking"]
-            .into_iter()
-            .find(|name| bytes[name_start..name_end].eq_ignore_ascii_case(name.as_bytes()))?;
-        let last = skip_while(bytes, name_end, |byte| !matches!(byte, b'<' | b'>' | b'\n'));
-        // Attributes may follow the name, but `<think it over>` is prose.
-        let rest = &bytes[name_end..last];
-        let is_tag = rest.trim_ascii().is_empty() || (rest[0] == b' ' && rest.contains(&b'='));
-        (is_tag && bytes.get(last) == Some(&b'>')).then_some(Self { closing, name, end: last + 1 })
-    }
-
-    pub(super) fn closes(self, opening: Self) -> bool {
-        self.closing && self.name == opening.name
-    }
-}
 
 /// A run of three or more backticks or tildes.
 #[derive(Clone, Copy)]
