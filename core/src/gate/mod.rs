@@ -3,6 +3,7 @@
 //! This module is for writing a gate of your own; start at [`Gate`].
 
 mod budget;
+mod control;
 mod handle;
 mod keyed;
 mod outcome;

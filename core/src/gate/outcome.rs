@@ -112,6 +112,10 @@ pub struct Quota {
     pub requests: Allowance,
     /// The limit on tokens.
     pub tokens: Allowance,
+    /// The limit on input tokens that were not read from a prompt cache.
+    pub input_tokens: Allowance,
+    /// The limit on output tokens.
+    pub output_tokens: Allowance,
 }
 
 /// One of a service's limits. Any part may be unknown.

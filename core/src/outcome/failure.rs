@@ -5,10 +5,19 @@ use super::Name;
 
 /// What an error means for the task and for the others. See [`Task::classify`](crate::Task::classify).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Verdict {
     /// This call failed. The task backs off and tries again; no other task is affected.
     #[default]
     Retry,
+    /// As [`Retry`](Self::Retry), but no sooner than this. No other task is affected.
+    RetryAfter(Duration),
+    /// The service failed, perhaps because of this item, as with an HTTP 5xx or a reset.
+    Unavailable,
+    /// No connection was made, so nothing was sent. The service is down, or the address is wrong.
+    Unreachable,
+    /// Perhaps no call can succeed, and perhaps only this one, as with an HTTP 403 or 404.
+    MaybeFatal,
     /// The service takes no more just now, and perhaps says for how long. All who share it slow
     /// down. The call shows in the task's attempts but does not use up its retries.
     Throttled(Option<Duration>),

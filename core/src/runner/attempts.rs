@@ -161,6 +161,13 @@ impl<W: Work<Error = E>, E> Attempts<'_, W, E> {
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Result<(), Failure<E>>> {
+        let is_new = self.ledger.phase != Phase::Gates
+            || self.ledger.wait_signal(&lane.run.policy).is_none();
+        if let Some(rare) = self.ledger.spec.rare.as_mut().filter(|it| it.is_prepared && is_new) {
+            let bound = rare.estimate.as_mut().filter(|_| rare.is_bound);
+            let signal = &mut Signal::Preparing(crate::work::Preparation { bound });
+            _ = catching::<_, E>(|| self.work.as_mut().signal(signal));
+        }
         self.ledger.phase = Phase::Gates;
         if !lane.run.policy.timed || self.ledger.spec.rare.is_some() {
             self.check_route(lane)?;

@@ -46,7 +46,13 @@ impl Tally {
 
         // The task itself sleeps for a backoff, and a gate holds it back after throttling.
         let (own_wait, whole_wait) = match failure.verdict() {
-            Verdict::Retry if self.retries_used < retries => {
+            Verdict::Retry
+            | Verdict::RetryAfter(_)
+            | Verdict::Unavailable
+            | Verdict::Unreachable
+            | Verdict::MaybeFatal
+                if self.retries_used < retries =>
+            {
                 (self.retries_used, self.throttles_in_a_row) = (self.retries_used + 1, 0);
                 let backoff = spec
                     .rare
@@ -56,6 +62,10 @@ impl Tally {
                 let waits = timed && failure.kind() != FailureKind::Invalid;
                 let wait =
                     if waits { nanos(backoff.wait(self.retries_used, lane.random())) } else { 0 };
+                let wait = match failure.verdict() {
+                    Verdict::RetryAfter(asked) => wait.max(nanos(asked)),
+                    _ => wait,
+                };
                 (wait, wait)
             }
             Verdict::Throttled(wait) if timed && retries > 0 && fallback.is_none() => {

@@ -91,7 +91,22 @@ impl<W> Task<W> {
     /// What one attempt uses at most. Budgets and rate limits reserve it, then settle the real
     /// [usage](Self::usage).
     pub fn estimate(mut self, estimate: Usage) -> Self {
-        self.spec.rare_mut().estimate = Some(estimate);
+        let rare = self.spec.rare_mut();
+        (rare.estimate, rare.is_bound) = (Some(estimate), false);
+        self
+    }
+
+    /// The most that one attempt can use, for a task that usually uses far less, as a model call
+    /// does. Budgets reserve it. An [`estimate`](Self::estimate) takes its place.
+    ///
+    /// The task's work may change it before each attempt; see
+    /// [`Signal::Preparing`](crate::work::Signal::Preparing).
+    pub fn bound(mut self, bound: Usage) -> Self {
+        let rare = self.spec.rare_mut();
+        rare.is_prepared = true;
+        if rare.is_bound || rare.estimate.is_none() {
+            (rare.estimate, rare.is_bound) = (Some(bound), true);
+        }
         self
     }
 

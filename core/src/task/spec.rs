@@ -31,6 +31,10 @@ pub(crate) struct Spec {
 pub(crate) struct Rare {
     pub(crate) more_gates: Vec<GateHandle>,
     pub(crate) estimate: Option<Usage>,
+    /// Whether `estimate` is only an upper bound, which the work may change before each attempt.
+    pub(crate) is_bound: bool,
+    /// Whether the work hears of each attempt before it asks its gates.
+    pub(crate) is_prepared: bool,
     pub(crate) backoff: Option<Backoff>,
     pub(crate) hedge: Option<Hedge>,
     pub(crate) idempotency_key: Option<Name>,

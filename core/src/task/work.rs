@@ -123,6 +123,7 @@ pub(crate) struct Notes {
     pub(crate) quota: Option<Quota>,
     pub(crate) served_by: Option<Name>,
     pub(crate) server_error: bool,
+    pub(crate) lost_connection: bool,
     pub(crate) cache_hit: bool,
     pub(crate) rejected: bool,
     /// Whether a side effect inside a nested run may have happened.
@@ -188,6 +189,13 @@ impl Call<'_> {
         self.notes().server_error = true;
     }
 
+    /// Says that the connection broke after the request was sent, so that the call may be billed
+    /// for an amount that nobody reported.
+    pub fn report_lost_connection(&mut self) {
+        self.report(Usage { unknown_calls: 1, ..Usage::ZERO });
+        self.notes().lost_connection = true;
+    }
+
     /// Says who answered, for [`Settled::served_by`](crate::Settled::served_by).
     pub fn served_by(&mut self, name: impl Into<Name>) {
         self.notes().served_by = Some(name.into());
@@ -204,6 +212,8 @@ impl fmt::Debug for Call<'_> {
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum Signal<'a> {
+    /// An attempt of a task with a [bound](crate::Task::bound) is about to ask its gates.
+    Preparing(Preparation<'a>),
     /// The next attempt waits at a gate.
     #[non_exhaustive]
     Waiting {
@@ -228,6 +238,22 @@ pub enum Signal<'a> {
     /// The task turns to its fallback with this number, counted from 1. Work that is left
     /// behind hears it too.
     FallBack(usize),
+}
+
+/// The means to change the [bound](crate::Task::bound) of the attempt that is about to be made.
+#[derive(Debug)]
+pub struct Preparation<'a> {
+    /// Absent if the caller has given an estimate.
+    pub(crate) bound: Option<&'a mut Usage>,
+}
+
+impl Preparation<'_> {
+    /// Sets the bound. The caller's own [estimate](crate::Task::estimate) stays as it is.
+    pub fn set_bound(&mut self, bound: Usage) {
+        if let Some(old) = &mut self.bound {
+            **old = bound;
+        }
+    }
 }
 
 /// Why an attempt failed, and the means to prepare the next one.

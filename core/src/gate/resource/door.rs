@@ -7,9 +7,9 @@ use core::time::Duration;
 use smallvec::SmallVec;
 
 use super::state::{Answer, State};
-use super::visit::{Caller, Stamp};
 use crate::Name;
 use crate::clock::{NEVER, nanos};
+use crate::gate::control::{Caller, Stamp};
 use crate::gate::{Ending, Entry, Gate, Outcome, Pass, Request, Waiter};
 use crate::sync::atomic::{AtomicUsize, Ordering};
 use crate::sync::{Arc, Mutex};

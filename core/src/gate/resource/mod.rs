@@ -5,20 +5,9 @@
 //! from `queue` and `limits`, which joins `meter`, `headroom`, `throttle` and `latency`.
 
 mod door;
-mod headroom;
-mod latency;
-mod learning;
 mod lease;
-mod limits;
-mod mean;
-mod meter;
-mod noise;
-mod pace;
-mod plan;
 mod queue;
 mod state;
-mod throttle;
-mod visit;
 
 use core::fmt;
 use core::time::Duration;

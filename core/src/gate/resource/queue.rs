@@ -10,10 +10,10 @@ use core::task::Waker;
 use slab::Slab;
 
 use super::door::Wakers;
-use super::mean::Mean;
-use super::visit::Caller;
 use crate::Name;
 use crate::clock::{NEVER, Nanos};
+use crate::gate::control::Caller;
+use crate::gate::control::Mean;
 
 /// The cost of a call of weight 1 and ordinary length, to a tenant with one share.
 const TURN: f64 = (1u64 << 40) as f64;

@@ -8,12 +8,12 @@ use alloc::format;
 use core::task::Waker;
 
 use super::door::InUse;
-use super::latency::LatencyWindow;
-use super::limits::Limits;
-use super::pace::{MILLISECOND, SECOND};
 use super::queue::{Queue, Status};
-use super::visit::{Caller, Stamp};
 use crate::clock::{NEVER, Nanos};
+use crate::gate::control::LatencyWindow;
+use crate::gate::control::Limits;
+use crate::gate::control::{Caller, Stamp};
+use crate::gate::control::{MILLISECOND, SECOND};
 use crate::gate::{Ending, Outcome, Pass, Rate, Refusal};
 use crate::{FailureKind, Name};
 

@@ -5,25 +5,25 @@ use crate::gate::{Pass, Request};
 
 /// The parts of a [`Request`] that decide its fate, kept while it waits.
 #[derive(Clone, Copy)]
-pub(super) struct Caller {
-    pub(super) weight: usize,
-    pub(super) tokens: Option<u64>,
+pub(crate) struct Caller {
+    pub(crate) weight: usize,
+    pub(crate) tokens: Option<u64>,
     /// Equal for tasks of one run, which are polled together or not at all.
-    pub(super) run: usize,
+    pub(crate) run: usize,
     /// How many lanes its run is awaited inside.
-    pub(super) depth: u64,
-    pub(super) began: Nanos,
-    pub(super) deadline: Nanos,
-    pub(super) patience: Nanos,
-    pub(super) is_timed: bool,
-    pub(super) is_retry: bool,
-    pub(super) has_waited: bool,
-    pub(super) avoids_throttling: bool,
+    pub(crate) depth: u64,
+    pub(crate) began: Nanos,
+    pub(crate) deadline: Nanos,
+    pub(crate) patience: Nanos,
+    pub(crate) is_timed: bool,
+    pub(crate) is_retry: bool,
+    pub(crate) has_waited: bool,
+    pub(crate) avoids_throttling: bool,
 }
 
 impl Caller {
     /// The time, and the caller.
-    pub(super) fn of(request: &mut Request<'_>) -> (Option<Nanos>, Self) {
+    pub(crate) fn of(request: &mut Request<'_>) -> (Option<Nanos>, Self) {
         let now = request.host.now();
         let terms = request.host.terms();
         let caller = Self {
@@ -45,13 +45,13 @@ impl Caller {
 
 /// The facts about one admission that fit in a [`Pass`].
 #[derive(Clone, Copy)]
-pub(super) struct Stamp {
+pub(crate) struct Stamp {
     /// The permits in use once the call had started.
-    pub(super) level: usize,
+    pub(crate) level: usize,
     /// Whether no call since the last pause had started at that level.
-    pub(super) is_peak: bool,
+    pub(crate) is_peak: bool,
     /// The call's number among those that the limits in time have counted.
-    pub(super) serial: Option<u64>,
+    pub(crate) serial: Option<u64>,
 }
 
 const IS_PEAK: u64 = 1 << 63;
@@ -60,12 +60,12 @@ const MAX_LEVEL: u64 = (1 << 30) - 1;
 
 impl Stamp {
     #[inline]
-    pub(super) fn calm(level: usize) -> Self {
+    pub(crate) fn calm(level: usize) -> Self {
         Self { level, is_peak: true, serial: None }
     }
 
     /// A pass has the low half of its serial, and the `latest` one given out supplies the rest.
-    pub(super) fn read(Pass(bits): Pass, latest: u64) -> Self {
+    pub(crate) fn read(Pass(bits): Pass, latest: u64) -> Self {
         let age = (latest as u32).wrapping_sub(bits as u32);
         Self {
             level: (bits >> 32 & MAX_LEVEL) as usize,

@@ -26,7 +26,7 @@ const MARK_GROWTH: f64 = 1.03;
 const MAX_MARKS: usize = 64;
 
 #[derive(Default)]
-pub(super) struct Learner {
+pub(crate) struct Learner {
     plan: Plan,
     /// The plan before the last conclusion, in case that round was cut short by an outage.
     former: Option<Plan>,
@@ -58,12 +58,12 @@ struct Round {
 
 impl Learner {
     /// How long the service takes to refuse.
-    pub(super) fn refusal_time(&self) -> Nanos {
+    pub(crate) fn refusal_time(&self) -> Nanos {
         self.refusal_time.0 as Nanos
     }
 
     /// How long after a pause all this is still worth knowing.
-    pub(super) fn memory(&self) -> Nanos {
+    pub(crate) fn memory(&self) -> Nanos {
         self.plan.hold.saturating_add(span(MEMORY * self.time_unit()))
     }
 
@@ -73,12 +73,12 @@ impl Learner {
     }
 
     /// Whether the service has accepted nothing since the last pause.
-    pub(super) fn was_shut_out(&self) -> bool {
+    pub(crate) fn was_shut_out(&self) -> bool {
         self.plan.pace > 0.0 && self.round.started <= self.round.refused
     }
 
     /// Whether a call of this round has gone unrefused for so long that it must have been accepted.
-    pub(super) fn has_seen_acceptance(&self, now: Nanos) -> bool {
+    pub(crate) fn has_seen_acceptance(&self, now: Nanos) -> bool {
         let silence = self.refusal_time().saturating_mul(4).max(SECOND);
         self.round.started > self.round.refused && now > self.round.began.saturating_add(silence)
     }
@@ -87,7 +87,7 @@ impl Learner {
         self.round.began.saturating_add(self.plan.hold)
     }
 
-    pub(super) fn ready_at(&mut self, now: Nanos, in_use: usize, weight: usize) -> Nanos {
+    pub(crate) fn ready_at(&mut self, now: Nanos, in_use: usize, weight: usize) -> Nanos {
         let paced = self.spacing.ready_at(now, 0);
         if in_use == 0 || self.window.is_none_or(|window| (in_use + weight) as f64 <= window) {
             return paced;
@@ -97,7 +97,7 @@ impl Learner {
     }
 
     /// Returns whether `level` is the highest of the round.
-    pub(super) fn start(&mut self, now: Nanos, weight: usize, level: usize) -> bool {
+    pub(crate) fn start(&mut self, now: Nanos, weight: usize, level: usize) -> bool {
         self.grow(now, level);
         let (round, amount) = (&mut self.round, weight.max(1) as f64);
         let is_after_lull = seconds(now - round.last_start) > (FEW_CALLS / self.pace).max(1.0);
@@ -130,17 +130,17 @@ impl Learner {
         }
     }
 
-    pub(super) fn not_started(&mut self, now: Nanos, weight: usize) {
+    pub(crate) fn not_started(&mut self, now: Nanos, weight: usize) {
         let amount = weight.max(1) as f64;
         self.round.started -= amount;
         self.spacing.refund(now, span(amount / self.pace));
     }
 
-    pub(super) fn answered(&mut self, took: Nanos) {
+    pub(crate) fn answered(&mut self, took: Nanos) {
         self.answer_time.add(took as f64);
     }
 
-    pub(super) fn refused(&mut self, stamp: Stamp, weight: usize, started: Nanos, now: Nanos) {
+    pub(crate) fn refused(&mut self, stamp: Stamp, weight: usize, started: Nanos, now: Nanos) {
         self.refusal_time.add(now.saturating_sub(started) as f64);
         let round = &mut self.round;
         round.refused += weight.max(1) as f64;
@@ -153,7 +153,7 @@ impl Learner {
     }
 
     /// Learns from the round that a pause has ended, and begins the next.
-    pub(super) fn resume(&mut self, now: Nanos) {
+    pub(crate) fn resume(&mut self, now: Nanos) {
         let Some(first) = self.round.first_refused else { return };
         if self.plan.pace == 0.0 {
             self.plan = Plan::first(first.level);

@@ -2,10 +2,10 @@
 
 /// Zero before the first sample.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Mean(pub(super) f64);
+pub(crate) struct Mean(pub(crate) f64);
 
 impl Mean {
-    pub(super) fn add(&mut self, sample: f64) {
+    pub(crate) fn add(&mut self, sample: f64) {
         self.0 = if self.0 == 0.0 { sample } else { self.0 + (sample - self.0) / 16.0 };
     }
 }

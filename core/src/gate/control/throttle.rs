@@ -21,7 +21,7 @@ const JITTER: f64 = 0.2;
 
 /// Exists from a refusal until the service has gone without one for long enough.
 #[derive(Default)]
-pub(super) struct Throttle {
+pub(crate) struct Throttle {
     learner: Learner,
     paused_until: Nanos,
     /// Drawn once for each pause: the largest of many draws would be alike in every process.
@@ -63,7 +63,7 @@ struct Demand {
 }
 
 /// Why a caller does not wait for the service.
-pub(super) enum Objection {
+pub(crate) enum Objection {
     Avoided,
     LongWait(Nanos),
     Outage,
@@ -75,21 +75,21 @@ impl Throttle {
         now < self.paused_until
     }
 
-    pub(super) fn paused_until(&self) -> Nanos {
+    pub(crate) fn paused_until(&self) -> Nanos {
         self.paused_until
     }
 
     /// Whether the service has refused even a probe.
-    pub(super) fn is_down(&self) -> bool {
+    pub(crate) fn is_down(&self) -> bool {
         self.strikes > 0 || (self.is_stopped && self.learner.was_shut_out())
     }
 
-    pub(super) fn is_over(&self, now: Nanos) -> bool {
+    pub(crate) fn is_over(&self, now: Nanos) -> bool {
         now >= self.paused_until.saturating_add(self.learner.memory())
     }
 
     /// Begins the next round if the pause is over. Its first call will have `next_serial`.
-    pub(super) fn advance(&mut self, now: Nanos, next_serial: u64) {
+    pub(crate) fn advance(&mut self, now: Nanos, next_serial: u64) {
         if !self.is_stopped || self.is_paused(now) {
             return;
         }
@@ -108,7 +108,7 @@ impl Throttle {
         if let Probe::Out { until, .. } = self.probe { until } else { 0 }
     }
 
-    pub(super) fn ready_at(&mut self, now: Nanos, in_use: usize, weight: usize) -> Nanos {
+    pub(crate) fn ready_at(&mut self, now: Nanos, in_use: usize, weight: usize) -> Nanos {
         if self.is_paused(now) {
             return self.paused_until;
         }
@@ -116,7 +116,7 @@ impl Throttle {
     }
 
     /// Returns whether `level` is the highest since the last pause.
-    pub(super) fn start(&mut self, now: Nanos, weight: usize, level: usize) -> bool {
+    pub(crate) fn start(&mut self, now: Nanos, weight: usize, level: usize) -> bool {
         match self.probe {
             Probe::Due { silence } => {
                 self.probe = Probe::Out { silence, until: now.saturating_add(silence) };
@@ -132,7 +132,7 @@ impl Throttle {
     }
 
     /// Takes any ending but a refusal.
-    pub(super) fn ended(&mut self, stamp: Stamp, outcome: &Outcome<'_>) {
+    pub(crate) fn ended(&mut self, stamp: Stamp, outcome: &Outcome<'_>) {
         if outcome.ending() == Ending::Answered {
             self.failing_since = None;
             self.learner.answered(outcome.ended.saturating_sub(outcome.started));
@@ -150,7 +150,7 @@ impl Throttle {
     }
 
     /// Returns whether a pause has begun, or the service has asked for a longer one.
-    pub(super) fn refused(
+    pub(crate) fn refused(
         &mut self,
         stamp: Stamp,
         outcome: &Outcome<'_>,
@@ -196,14 +196,14 @@ impl Throttle {
     }
 
     /// When `caller` runs out of patience, if that is within the present pause.
-    pub(super) fn gives_up_at(&self, caller: &Caller, now: Nanos) -> Nanos {
+    pub(crate) fn gives_up_at(&self, caller: &Caller, now: Nanos) -> Nanos {
         self.failing_since
             .map(|since| since.max(caller.began).saturating_add(caller.patience))
             .filter(|&at| at.max(now) < self.paused_until)
             .unwrap_or(NEVER)
     }
 
-    pub(super) fn objection(&self, caller: &Caller, now: Nanos) -> Option<Objection> {
+    pub(crate) fn objection(&self, caller: &Caller, now: Nanos) -> Option<Objection> {
         if !self.is_paused(now) {
             let is_probing = now < self.probe_ends();
             return (is_probing && caller.avoids_throttling).then_some(Objection::Avoided);
@@ -225,7 +225,7 @@ impl Throttle {
 }
 
 impl Objection {
-    pub(super) fn explain(self, name: &str, caller: &Caller) -> Refusal {
+    pub(crate) fn explain(self, name: &str, caller: &Caller) -> Refusal {
         let patience = Duration::from_nanos(caller.patience);
         let (kind, what) = match self {
             Self::Avoided => (FailureKind::Throttled, "is throttling calls".into()),

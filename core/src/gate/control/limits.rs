@@ -17,9 +17,9 @@ use crate::{FailureKind, Usage};
 const FIRST_GUESS: u64 = 60;
 
 #[derive(Default)]
-pub(super) struct Limits {
-    pub(super) throttle: Option<Throttle>,
-    pub(super) latency: Option<LatencyWindow>,
+pub(crate) struct Limits {
+    pub(crate) throttle: Option<Throttle>,
+    pub(crate) latency: Option<LatencyWindow>,
     requests: Option<Meter>,
     tokens: Option<Meter>,
     request_headroom: Option<Headroom>,
@@ -32,7 +32,7 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub(super) fn set_rate(&mut self, rate: Rate, now: Nanos) {
+    pub(crate) fn set_rate(&mut self, rate: Rate, now: Nanos) {
         Meter::set(&mut self.requests, rate.request_limit(), rate.burst_span(), now);
         Meter::set(&mut self.tokens, rate.token_limit(), rate.burst_span(), now);
         if self.tokens.is_none() {
@@ -41,11 +41,11 @@ impl Limits {
     }
 
     /// Whether anything but permits can hold a call back.
-    pub(super) fn apply(&self) -> bool {
+    pub(crate) fn apply(&self) -> bool {
         self.limit_starts() || self.throttle.is_some() || self.latency.is_some()
     }
 
-    pub(super) fn limit_starts(&self) -> bool {
+    pub(crate) fn limit_starts(&self) -> bool {
         self.has_rate() || self.headrooms().next().is_some()
     }
 
@@ -57,7 +57,7 @@ impl Limits {
         self.request_headroom.iter().chain(&self.token_headroom)
     }
 
-    pub(super) fn is_idle(&self, now: Nanos) -> bool {
+    pub(crate) fn is_idle(&self, now: Nanos) -> bool {
         self.requests.iter().chain(&self.tokens).all(|meter| meter.is_idle(now))
             && self.headrooms().all(|headroom| headroom.expires <= now)
             && self.throttle.as_ref().is_none_or(|throttle| throttle.is_over(now))
@@ -65,7 +65,7 @@ impl Limits {
     }
 
     /// Ends a pause that is over, and drops what the service said or showed too long ago.
-    pub(super) fn advance(&mut self, now: Nanos) {
+    pub(crate) fn advance(&mut self, now: Nanos) {
         self.throttle.take_if(|throttle| throttle.is_over(now));
         self.throttle.iter_mut().for_each(|throttle| throttle.advance(now, self.serial + 1));
         self.request_headroom.take_if(|headroom| headroom.expires <= now);
@@ -73,7 +73,7 @@ impl Limits {
     }
 
     /// Why `caller` should not wait at all.
-    pub(super) fn refusal(&self, name: &str, caller: &Caller, now: Nanos) -> Option<Refusal> {
+    pub(crate) fn refusal(&self, name: &str, caller: &Caller, now: Nanos) -> Option<Refusal> {
         if !caller.is_timed {
             let reason = || format!("an untimed runner cannot keep the rate of `{name}`");
             return self.has_rate().then(|| Refusal::new(FailureKind::NoClock, reason()));
@@ -88,7 +88,7 @@ impl Limits {
 
     /// Whether `caller` cannot start before its deadline, even if it were next and running calls
     /// did all that they can for it. A pace that is learned may change, and does not count.
-    pub(super) fn is_too_late(&self, caller: &Caller, now: Nanos, in_use: usize) -> bool {
+    pub(crate) fn is_too_late(&self, caller: &Caller, now: Nanos, in_use: usize) -> bool {
         if caller.deadline == NEVER {
             return false;
         }
@@ -110,7 +110,7 @@ impl Limits {
     }
 
     /// When `caller` may start, if nothing else happens before.
-    pub(super) fn ready_at(&mut self, caller: &Caller, now: Nanos, in_use: usize) -> Nanos {
+    pub(crate) fn ready_at(&mut self, caller: &Caller, now: Nanos, in_use: usize) -> Nanos {
         if !caller.is_timed || !self.apply() {
             return 0;
         }
@@ -127,7 +127,7 @@ impl Limits {
     }
 
     /// `level` is the number of permits in use, with the caller's.
-    pub(super) fn start(&mut self, caller: &Caller, now: Nanos, level: usize) -> Stamp {
+    pub(crate) fn start(&mut self, caller: &Caller, now: Nanos, level: usize) -> Stamp {
         if !caller.is_timed || !self.apply() {
             return Stamp::calm(level);
         }
@@ -153,7 +153,7 @@ impl Limits {
     }
 
     /// Returns whether a pause has begun, or has become much longer.
-    pub(super) fn leave(
+    pub(crate) fn leave(
         &mut self,
         pass: Pass,
         outcome: &Outcome<'_>,

@@ -5,30 +5,30 @@ use crate::clock::{Nanos, nanos};
 use crate::gate::Allowance;
 
 /// A copy of the service's bucket. It refills evenly if its size is known, and else all at once.
-pub(super) struct Headroom {
+pub(crate) struct Headroom {
     /// The call whose reply this comes from.
-    pub(super) serial: Option<u64>,
+    pub(crate) serial: Option<u64>,
     /// What was left at `read_at`, less all that has started since.
     left: f64,
     read_at: Nanos,
     refill_per_second: f64,
     /// When the reading has nothing more to say.
-    pub(super) expires: Nanos,
+    pub(crate) expires: Nanos,
 }
 
 /// The call that brought a reading.
 #[derive(Clone, Copy)]
-pub(super) struct Reply {
-    pub(super) serial: Option<u64>,
-    pub(super) started: Nanos,
-    pub(super) ended: Nanos,
+pub(crate) struct Reply {
+    pub(crate) serial: Option<u64>,
+    pub(crate) started: Nanos,
+    pub(crate) ended: Nanos,
     /// No header may hold calls back for longer than this.
-    pub(super) patience: Nanos,
+    pub(crate) patience: Nanos,
 }
 
 impl Headroom {
     /// `unseen` is the amount that has started after the replying call.
-    pub(super) fn read(allowance: &Allowance, reply: Reply, unseen: f64) -> Option<Self> {
+    pub(crate) fn read(allowance: &Allowance, reply: Reply, unseen: f64) -> Option<Self> {
         let (remaining, reset) = (allowance.remaining?, nanos(allowance.reset?));
         let used = allowance.limit.map_or(0, |limit| limit.saturating_sub(remaining));
         (reset > 0).then(|| Self {
@@ -40,7 +40,7 @@ impl Headroom {
         })
     }
 
-    pub(super) fn ready_at(&self, amount: u64) -> Nanos {
+    pub(crate) fn ready_at(&self, amount: u64) -> Nanos {
         let lacking = amount as f64 - self.left;
         if lacking <= 0.0 {
             return 0;
@@ -48,7 +48,7 @@ impl Headroom {
         self.read_at.saturating_add(span(lacking / self.refill_per_second)).min(self.expires)
     }
 
-    pub(super) fn charge(&mut self, amount: f64) {
+    pub(crate) fn charge(&mut self, amount: f64) {
         self.left -= amount;
     }
 }

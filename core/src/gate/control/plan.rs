@@ -17,13 +17,13 @@ use crate::clock::Nanos;
 const FIRST_PACE: f64 = 4.0;
 /// The pace's bounds in calls a second, which keep the arithmetic sane.
 const MIN_PACE: f64 = 1.0 / 3_600.0;
-pub(super) const MAX_PACE: f64 = 1e9;
+pub(crate) const MAX_PACE: f64 = 1e9;
 /// The part of the estimated rate that is used.
 const MARGIN: f64 = 0.99;
 /// Rates that differ by less than this part agree.
 const AGREEMENT: f64 = 0.12;
 /// Too few accepted calls to measure a rate by.
-pub(super) const FEW_CALLS: f64 = 4.0;
+pub(crate) const FEW_CALLS: f64 = 4.0;
 /// After this many unconfirmed rounds, a limit on concurrency is no longer thought to have moved.
 const WINDOW_DOUBTS: u32 = 2;
 
@@ -40,29 +40,29 @@ const MAX_HOLD: f64 = 300.0;
 const MAX_STUCK_HOLD: Nanos = 60 * SECOND;
 
 /// What one round showed. Amounts are in permits, and times in seconds.
-pub(super) struct Findings {
-    pub(super) accepted: f64,
+pub(crate) struct Findings {
+    pub(crate) accepted: f64,
     /// From the refusals before the round to its own.
-    pub(super) elapsed: f64,
-    pub(super) pause: f64,
-    pub(super) refused_pace: f64,
+    pub(crate) elapsed: f64,
+    pub(crate) pause: f64,
+    pub(crate) refused_pace: f64,
     /// What was in flight when the first call was refused, and whether that was the round's most.
-    pub(super) level: usize,
-    pub(super) was_at_peak: bool,
+    pub(crate) level: usize,
+    pub(crate) was_at_peak: bool,
     /// Whether the refusals came at limits that were thought safe.
-    pub(super) was_holding: bool,
-    pub(super) answer_time: f64,
+    pub(crate) was_holding: bool,
+    pub(crate) answer_time: f64,
 }
 
 /// How a round begins.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Plan {
+pub(crate) struct Plan {
     /// Permits a second, or zero before the first round.
-    pub(super) pace: f64,
-    pub(super) window: Option<usize>,
+    pub(crate) pace: f64,
+    pub(crate) window: Option<usize>,
     /// Whether the pace grows at full speed from the start.
-    pub(super) is_searching: bool,
-    pub(super) hold: Nanos,
+    pub(crate) is_searching: bool,
+    pub(crate) hold: Nanos,
     /// What the last round showed, and the most that rounds have agreed on.
     last: Estimate,
     best: Estimate,
@@ -82,7 +82,7 @@ struct Estimate {
 
 impl Plan {
     /// After the first refusal, when all that is known is that `level` permits were in flight.
-    pub(super) fn first(level: usize) -> Self {
+    pub(crate) fn first(level: usize) -> Self {
         let bucket = level.max(1) as f64;
         Self {
             pace: bucket.max(FIRST_PACE),
@@ -94,12 +94,12 @@ impl Plan {
         }
     }
 
-    pub(super) fn is_confirmed(&self) -> bool {
+    pub(crate) fn is_confirmed(&self) -> bool {
         self.doubts == 0
     }
 
     /// If no call has ended between two refusals, the next probe waits a while for one to.
-    pub(super) fn stuck_at(&self, level: usize) -> Option<Self> {
+    pub(crate) fn stuck_at(&self, level: usize) -> Option<Self> {
         let hold = self.hold.saturating_mul(2).clamp(SECOND, MAX_STUCK_HOLD);
         (level > 0 && level == self.last.level).then_some(Self {
             window: Some(level),
@@ -109,7 +109,7 @@ impl Plan {
     }
 
     /// `refill_rate` gives the round's rate for a bucket of a given size.
-    pub(super) fn revised(&self, round: &Findings, refill_rate: impl FnOnce(f64) -> f64) -> Self {
+    pub(crate) fn revised(&self, round: &Findings, refill_rate: impl FnOnce(f64) -> f64) -> Self {
         let bucket = self.revised_bucket(round);
         let mut rate = refill_rate(bucket);
         if round.accepted < FEW_CALLS && self.window.is_none() {

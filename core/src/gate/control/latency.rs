@@ -9,7 +9,7 @@ const MIN_SAMPLES: usize = 16;
 /// in flight may be waiting for it.
 const STALL_TARGETS: u64 = 10;
 
-pub(super) struct LatencyWindow {
+pub(crate) struct LatencyWindow {
     target: Nanos,
     permits: usize,
     window: usize,
@@ -22,21 +22,21 @@ pub(super) struct LatencyWindow {
 }
 
 impl LatencyWindow {
-    pub(super) fn new(target: Nanos, permits: usize) -> Self {
+    pub(crate) fn new(target: Nanos, permits: usize) -> Self {
         let (changed_at, last_start, samples, slow, peak) = Default::default();
         Self { target, permits, window: permits, changed_at, last_start, samples, slow, peak }
     }
 
-    pub(super) fn ready_at(&self, in_use: usize, weight: usize) -> Nanos {
+    pub(crate) fn ready_at(&self, in_use: usize, weight: usize) -> Nanos {
         if in_use == 0 || in_use + weight <= self.window { 0 } else { self.stalls_at() }
     }
 
-    pub(super) fn start(&mut self, now: Nanos) {
+    pub(crate) fn start(&mut self, now: Nanos) {
         self.last_start = now;
     }
 
     /// `level` is the number of permits that were in use when the call started.
-    pub(super) fn record(&mut self, started: Nanos, ended: Nanos, level: usize) {
+    pub(crate) fn record(&mut self, started: Nanos, ended: Nanos, level: usize) {
         if started < self.changed_at {
             return;
         }
@@ -59,7 +59,7 @@ impl LatencyWindow {
         (self.samples, self.slow, self.peak) = (0, 0, 0);
     }
 
-    pub(super) fn is_idle(&self, now: Nanos) -> bool {
+    pub(crate) fn is_idle(&self, now: Nanos) -> bool {
         self.window == self.permits || self.stalls_at() <= now
     }
 

@@ -15,7 +15,7 @@ const BOLDNESS: f64 = 4.0;
 const EVEN_ROUNDS: u32 = 3;
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Noise {
+pub(crate) struct Noise {
     /// The highest rate that the service has lately sustained for a round.
     sustained: f64,
     /// Refusals at a pace not far above that, which no estimate had foreseen.
@@ -30,7 +30,7 @@ pub(super) struct Noise {
 
 impl Noise {
     /// Returns the pace to use in place of the estimate, while refusals look random.
-    pub(super) fn weigh(
+    pub(crate) fn weigh(
         &mut self,
         round: &Findings,
         is_confirmed: bool,

@@ -10,7 +10,7 @@ use crate::clock::{Nanos, nanos};
 /// costs at most this part of the rate.
 const ENTRIES_PER_PERIOD: u64 = 1_024;
 
-pub(super) struct Meter {
+pub(crate) struct Meter {
     limit: u64,
     period: Nanos,
     burst: Nanos,
@@ -40,7 +40,7 @@ struct Entry {
 
 impl Meter {
     /// Sets, changes or lifts a limit. What the old one has counted carries over.
-    pub(super) fn set(
+    pub(crate) fn set(
         slot: &mut Option<Self>,
         limit: Option<(u64, Duration)>,
         burst: Duration,
@@ -60,7 +60,7 @@ impl Meter {
         *slot = Some(new);
     }
 
-    pub(super) fn limit(&self) -> u64 {
+    pub(crate) fn limit(&self) -> u64 {
         self.limit
     }
 
@@ -74,7 +74,7 @@ impl Meter {
         entry.latest.saturating_add(self.period).saturating_add(1)
     }
 
-    pub(super) fn ready_at(&mut self, now: Nanos, amount: u64) -> Nanos {
+    pub(crate) fn ready_at(&mut self, now: Nanos, amount: u64) -> Nanos {
         while self.log.front().is_some_and(|entry| self.expiry(entry) <= now) {
             self.logged -= self.log.pop_front().map_or(0, |entry| u128::from(entry.amount));
         }
@@ -82,7 +82,7 @@ impl Meter {
     }
 
     /// The same at best: if every call that has not ended gave all its charge back.
-    pub(super) fn earliest(&self, amount: u64) -> Nanos {
+    pub(crate) fn earliest(&self, amount: u64) -> Nanos {
         let refund = self.unsettled.amount;
         let time = self.cost(refund.try_into().unwrap_or(u64::MAX));
         let total = self.logged.saturating_sub(refund) + u128::from(amount);
@@ -104,20 +104,20 @@ impl Meter {
     }
 
     /// Charges call `serial`, which is to be [settled](Self::settle) with the same amount.
-    pub(super) fn start(&mut self, now: Nanos, serial: u64, amount: u64) {
+    pub(crate) fn start(&mut self, now: Nanos, serial: u64, amount: u64) {
         self.unsettled.first_serial.get_or_insert(serial);
         self.unsettled.amount += u128::from(amount);
         self.charge(now, serial, amount);
     }
 
-    pub(super) fn settle(&mut self, serial: u64, amount: u64) {
+    pub(crate) fn settle(&mut self, serial: u64, amount: u64) {
         if self.unsettled.first_serial.is_some_and(|first| first <= serial) {
             self.unsettled.amount = self.unsettled.amount.saturating_sub(amount.into());
         }
     }
 
     /// `serial` is that of the latest call to start.
-    pub(super) fn charge(&mut self, now: Nanos, serial: u64, amount: u64) {
+    pub(crate) fn charge(&mut self, now: Nanos, serial: u64, amount: u64) {
         // More than the limit fills the period all the same, and a wild figure must not fill more.
         let amount = amount.min(self.limit);
         let cost = self.cost(amount);
@@ -143,7 +143,7 @@ impl Meter {
 
     /// Takes back part of what call `serial` was charged. If the call ran, later ones gain the
     /// time that was waited for it in vain.
-    pub(super) fn refund(&mut self, now: Nanos, serial: u64, amount: u64, has_run: bool) {
+    pub(crate) fn refund(&mut self, now: Nanos, serial: u64, amount: u64, has_run: bool) {
         let mut index = self.log.partition_point(|entry| entry.first_serial < serial);
         if self.log.get(index).is_none_or(|entry| entry.first_serial != serial) {
             // Before the first entry, the call has already left the period.
@@ -161,7 +161,7 @@ impl Meter {
         }
     }
 
-    pub(super) fn is_idle(&self, now: Nanos) -> bool {
+    pub(crate) fn is_idle(&self, now: Nanos) -> bool {
         self.pace.is_paid(now) && self.log.back().is_none_or(|entry| self.expiry(entry) <= now)
     }
 }
