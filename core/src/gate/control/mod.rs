@@ -9,6 +9,7 @@ mod meter;
 mod noise;
 mod pace;
 mod plan;
+mod rates;
 mod throttle;
 mod visit;
 
