@@ -6,17 +6,25 @@ use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
 use super::SimProvider;
-use super::provider::Visit;
+use super::server::{Item, Visit};
+use crate::gate::Quota;
 use crate::work::{Attempted, Call, InFlight, Signal, Work};
 use crate::{Clock, Failure, Usage, Verdict};
 
 /// Why a simulated call failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum SimError {
     /// An HTTP 429, perhaps with a `Retry-After`.
     Throttled(Option<Duration>),
     /// An HTTP 500.
     Server,
+    /// The connection broke after the request was sent.
+    Reset,
+    /// No connection was made.
+    Unreachable,
+    /// An HTTP 403.
+    Forbidden,
 }
 
 impl SimError {
@@ -24,7 +32,9 @@ impl SimError {
     pub fn verdict(&self) -> Verdict {
         match *self {
             Self::Throttled(wait) => Verdict::Throttled(wait),
-            Self::Server => Verdict::Retry,
+            Self::Server | Self::Reset => Verdict::Unavailable,
+            Self::Unreachable => Verdict::Unreachable,
+            Self::Forbidden => Verdict::MaybeFatal,
         }
     }
 }
@@ -35,6 +45,9 @@ impl fmt::Display for SimError {
             Self::Throttled(None) => f.write_str("too many requests"),
             Self::Throttled(Some(wait)) => write!(f, "too many requests, retry after {wait:?}"),
             Self::Server => f.write_str("internal server error"),
+            Self::Reset => f.write_str("connection reset"),
+            Self::Unreachable => f.write_str("connection refused"),
+            Self::Forbidden => f.write_str("forbidden"),
         }
     }
 }
@@ -52,7 +65,7 @@ pin_project_lite::pin_project! {
     #[must_use = "futures do nothing unless awaited"]
     pub struct SimCall<C, Z> {
         provider: SimProvider<C>,
-        usage: Option<Usage>,
+        item: Item,
         visit: Option<Visit>,
         // A call that stalls has none.
         #[pin]
@@ -61,8 +74,26 @@ pin_project_lite::pin_project! {
 }
 
 impl<C, Z> SimCall<C, Z> {
-    pub(super) fn new(provider: SimProvider<C>, usage: Option<Usage>) -> Self {
-        Self { provider, usage, visit: None, sleep: None }
+    pub(super) fn new(provider: SimProvider<C>, item: Item) -> Self {
+        Self { provider, item, visit: None, sleep: None }
+    }
+}
+
+/// A call's result, and what its headers say.
+type Reply = (Result<Usage, SimError>, Option<Quota>);
+
+impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>> SimCall<C, Z> {
+    fn poll_reply(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Reply> {
+        let mut this = self.project();
+        if this.visit.is_none() {
+            let (visit, due) = this.provider.receive(*this.item);
+            *this.visit = Some(visit);
+            this.sleep.set(due.map(|at| this.provider.clock.sleep_until(at)));
+        }
+        ready!(this.sleep.as_pin_mut().map_or(Poll::Pending, |sleep| sleep.poll(cx)));
+        let Some(visit) = this.visit.take() else { return Poll::Pending };
+        let quota = visit.quota;
+        Poll::Ready((visit.deliver(), quota))
     }
 }
 
@@ -70,14 +101,23 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>> Future for SimCall<C, Z> {
     type Output = Result<Usage, SimError>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut this = self.project();
-        if this.visit.is_none() {
-            let (visit, due) = this.provider.receive(*this.usage);
-            *this.visit = Some(visit);
-            this.sleep.set(due.map(|at| this.provider.clock.sleep_until(at)));
-        }
-        ready!(this.sleep.as_pin_mut().map_or(Poll::Pending, |sleep| sleep.poll(cx)));
-        this.visit.take().map_or(Poll::Pending, |visit| Poll::Ready(visit.deliver()))
+        self.poll_reply(cx).map(|(result, _)| result)
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// A call whose headers are read too.
+    struct WithHeaders<C, Z> {
+        #[pin]
+        call: SimCall<C, Z>,
+    }
+}
+
+impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>> Future for WithHeaders<C, Z> {
+    type Output = Reply;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Reply> {
+        self.project().call.poll_reply(cx)
     }
 }
 
@@ -85,14 +125,15 @@ pin_project_lite::pin_project! {
     /// The work of [`SimProvider::task`].
     pub struct SimWork<C, Z> {
         provider: SimProvider<C>,
+        item: Item,
         #[pin]
-        running: InFlight<SimCall<C, Z>>,
+        running: InFlight<WithHeaders<C, Z>>,
     }
 }
 
 impl<C, Z> SimWork<C, Z> {
-    pub(super) fn new(provider: SimProvider<C>) -> Self {
-        Self { provider, running: InFlight::default() }
+    pub(super) fn new(provider: SimProvider<C>, item: Item) -> Self {
+        Self { provider, item, running: InFlight::default() }
     }
 }
 
@@ -106,10 +147,16 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>> Work for SimWork<C, Z> {
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<Usage, SimError>> {
         let this = self.project();
-        let reply = ready!(this.running.poll(call, cx, || this.provider.call()));
+        let start = || WithHeaders { call: SimCall::new(this.provider.clone(), *this.item) };
+        let (reply, quota) = ready!(this.running.poll(call, cx, start));
         call.report(reply.unwrap_or(Usage::model_call(0, 0)));
-        if reply == Err(SimError::Server) {
-            call.report_server_error();
+        match reply {
+            Err(SimError::Server) => call.report_server_error(),
+            Err(SimError::Reset) => call.report_lost_connection(),
+            _ => {}
+        }
+        if let Some(quota) = quota {
+            call.report_quota(quota);
         }
         Poll::Ready(reply.map_err(|error| Failure::from_error(error).with_verdict(error.verdict())))
     }

@@ -1,8 +1,10 @@
 //! Tools for testing code that is built on fanlane.
 
 mod call;
+mod limits;
 mod profile;
 mod provider;
+mod server;
 mod virtual_clock;
 
 pub use call::{SimCall, SimError, SimWork};

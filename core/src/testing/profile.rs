@@ -1,11 +1,13 @@
 //! How a simulated provider behaves.
 
+use alloc::vec::Vec;
 use core::ops::Range;
 use core::time::Duration;
 
 use fastrand::Rng;
 
 use super::SimError;
+use super::limits::{Limit, Refill};
 use crate::Usage;
 
 /// The latency, limits and faults of a [`SimProvider`](super::SimProvider).
@@ -18,21 +20,19 @@ pub struct SimProfile {
     sigma: f64,
     slow_tail: (f64, Duration),
     pub(super) round_trip: Duration,
-    pub(super) rate: Option<Bucket>,
+    pub(super) requests: Option<Limit>,
+    pub(super) tokens: Option<Limit>,
     pub(super) retry_after: Option<Duration>,
+    pub(super) tells_true_wait: bool,
+    pub(super) reports_quota: bool,
+    pub(super) refusals: f64,
     pub(super) refuse_above: usize,
     pub(super) queue_above: Option<usize>,
     pub(super) slow_above: usize,
     pub(super) server_errors: f64,
     pub(super) stalls: f64,
-    pub(super) outage: Option<(Range<Duration>, SimError)>,
+    pub(super) outages: Vec<(Range<Duration>, SimError)>,
     pub(super) usage: Usage,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Bucket {
-    pub(super) per_second: f64,
-    pub(super) burst: f64,
 }
 
 impl Default for SimProfile {
@@ -42,14 +42,18 @@ impl Default for SimProfile {
             sigma: 0.0,
             slow_tail: (0.0, Duration::ZERO),
             round_trip: Duration::from_millis(20),
-            rate: None,
+            requests: None,
+            tokens: None,
             retry_after: None,
+            tells_true_wait: false,
+            reports_quota: false,
+            refusals: 0.0,
             refuse_above: usize::MAX,
             queue_above: None,
             slow_above: usize::MAX,
             server_errors: 0.0,
             stalls: 0.0,
-            outage: None,
+            outages: Vec::new(),
             usage: Usage::model_call(100, 20),
         }
     }
@@ -91,16 +95,53 @@ impl SimProfile {
     /// If `per_second` is negative or not finite.
     #[track_caller]
     pub fn rate(self, per_second: f64, burst: u32) -> Self {
-        assert!(
-            per_second.is_finite() && per_second >= 0.0,
-            "a rate must be at least 0, not {per_second}"
-        );
-        Self { rate: Some(Bucket { per_second, burst: burst.into() }), ..self }
+        let limit = Limit { size: burst.into(), refill: checked_rate(per_second), cost: |_| 1 };
+        Self { requests: Some(limit), ..self }
+    }
+
+    /// Refuses calls beyond `calls` in each fixed `period`, in place of a [`rate`](Self::rate).
+    /// The first period begins when the provider is made.
+    ///
+    /// # Panics
+    /// If `period` is zero.
+    #[track_caller]
+    pub fn window(self, calls: u32, period: Duration) -> Self {
+        assert!(!period.is_zero(), "a window must be longer than zero");
+        let limit = Limit { size: calls.into(), refill: Refill::Every(period), cost: |_| 1 };
+        Self { requests: Some(limit), ..self }
+    }
+
+    /// Refuses a call whose tokens are not in a bucket that holds a minute's worth and starts
+    /// full. `count` says which tokens count, such as [`Usage::total_tokens`].
+    pub fn tokens_per_minute(self, tokens: u64, count: fn(&Usage) -> u64) -> Self {
+        let (size, refill) = (tokens as f64, Refill::PerSecond(tokens as f64 / 60.0));
+        Self { tokens: Some(Limit { size, refill, cost: count }), ..self }
+    }
+
+    /// Refuses this share of the calls, whatever the load.
+    ///
+    /// # Panics
+    /// If `share` is not between 0 and 1.
+    #[track_caller]
+    pub fn refusals(self, share: f64) -> Self {
+        Self { refusals: checked_share(share), ..self }
     }
 
     /// The wait that refusals ask for. By default they name none.
     pub fn retry_after(self, wait: Duration) -> Self {
         Self { retry_after: Some(wait), ..self }
+    }
+
+    /// Makes a refusal by a rate, a window or a limit on tokens ask for the time until the call
+    /// would fit, in place of [`retry_after`](Self::retry_after).
+    pub fn true_retry_after(self) -> Self {
+        Self { tells_true_wait: true, ..self }
+    }
+
+    /// Makes [tasks](super::SimProvider::task) report what is left of the limits on calls and
+    /// tokens, as a provider's headers do.
+    pub fn report_quota(self) -> Self {
+        Self { reports_quota: true, ..self }
     }
 
     /// Refuses a call that arrives while `calls` others are being served.
@@ -148,9 +189,10 @@ impl SimProfile {
     }
 
     /// Gives `error` to every call that arrives in `span`, counted from when the provider was
-    /// made.
-    pub fn outage(self, span: Range<Duration>, error: SimError) -> Self {
-        Self { outage: Some((span, error)), ..self }
+    /// made. Each use adds an outage.
+    pub fn outage(mut self, span: Range<Duration>, error: SimError) -> Self {
+        self.outages.push((span, error));
+        self
     }
 
     /// What an answered call uses.
@@ -170,6 +212,15 @@ impl SimProfile {
 
 pub(super) fn scaled(time: Duration, factor: f64) -> Duration {
     Duration::try_from_secs_f64(time.as_secs_f64() * factor).unwrap_or(Duration::MAX)
+}
+
+#[track_caller]
+fn checked_rate(per_second: f64) -> Refill {
+    assert!(
+        per_second.is_finite() && per_second >= 0.0,
+        "a rate must be at least 0, not {per_second}"
+    );
+    Refill::PerSecond(per_second)
 }
 
 #[track_caller]

@@ -1,13 +1,9 @@
-//! A simulated provider: its state, and what it decides about each call.
+//! A simulated provider, and its own count of what it was asked.
 
-use alloc::collections::{BinaryHeap, VecDeque};
-use core::cmp::Reverse;
 use core::fmt;
 use core::time::Duration;
 
-use fastrand::Rng;
-
-use super::profile::scaled;
+use super::server::{Item, Server, Visit};
 use super::{SimCall, SimError, SimProfile, SimWork};
 use crate::sync::{Arc, Mutex};
 use crate::{Clock, Name, Task, Usage};
@@ -48,7 +44,7 @@ pub struct SimCounts {
     pub answered: u64,
     /// Calls that ended in [`SimError::Throttled`].
     pub refused: u64,
-    /// Calls that ended in [`SimError::Server`].
+    /// Calls that ended in any other error.
     pub server_errors: u64,
     /// Calls that were dropped before their reply.
     pub dropped: u64,
@@ -63,41 +59,39 @@ pub struct SimCounts {
 impl<C: Clock> SimProvider<C> {
     /// A provider that does the same each time for the same `seed` and the same calls.
     pub fn new(clock: C, seed: u64, profile: SimProfile) -> Self {
-        let now = clock.now();
-        let server = Server {
-            profile,
-            changes: VecDeque::new(),
-            random: Rng::with_seed(seed),
-            made: now,
-            tokens: f64::INFINITY,
-            refilled: now,
-            workers: BinaryHeap::new(),
-            counts: SimCounts::default(),
-        };
+        let server = Server::new(profile, seed, clock.now());
         Self { clock, server: Arc::new(Mutex::new(server)) }
     }
 
     /// Turns to `profile` when `delay` has passed from now. Calls under way are not affected.
     pub fn change_after(&self, delay: Duration, profile: SimProfile) {
         let at = self.clock.now().saturating_add(delay);
-        let mut server = self.server.lock();
-        let position = server.changes.partition_point(|(earlier, _)| *earlier <= at);
-        server.changes.insert(position, (at, profile));
+        self.server.lock().change_at(at, profile);
     }
 
     /// One call, which arrives when it is first polled. Its value is what it used.
     pub fn call(&self) -> SimCall<C, C::Sleep> {
-        SimCall::new(self.clone(), None)
+        SimCall::new(self.clone(), Item::Usual)
     }
 
     /// Like [`call`](Self::call), for a call that uses `usage` in place of the profile's.
     pub fn call_with(&self, usage: Usage) -> SimCall<C, C::Sleep> {
-        SimCall::new(self.clone(), Some(usage))
+        SimCall::new(self.clone(), Item::Sized(usage))
     }
 
     /// A task that makes one call for each attempt, classifies its errors and reports its usage.
     pub fn task(&self, name: impl Into<Name>) -> Task<SimWork<C, C::Sleep>> {
-        Task::new(name, SimWork::new(self.clone()))
+        Task::new(name, SimWork::new(self.clone(), Item::Usual))
+    }
+
+    /// Like [`task`](Self::task), for calls that use `usage` in place of the profile's.
+    pub fn task_with(&self, name: impl Into<Name>, usage: Usage) -> Task<SimWork<C, C::Sleep>> {
+        Task::new(name, SimWork::new(self.clone(), Item::Sized(usage)))
+    }
+
+    /// Like [`task`](Self::task), for a bad item: outside an outage, its calls all get `error`.
+    pub fn bad_task(&self, name: impl Into<Name>, error: SimError) -> Task<SimWork<C, C::Sleep>> {
+        Task::new(name, SimWork::new(self.clone(), Item::Bad(error)))
     }
 
     /// The counts so far.
@@ -105,17 +99,8 @@ impl<C: Clock> SimProvider<C> {
         self.server.lock().counts
     }
 
-    /// Decides a call that arrives now, and says when its reply is due, if ever.
-    pub(super) fn receive(&self, usage: Option<Usage>) -> (Visit, Option<Duration>) {
-        let now = self.clock.now();
-        let mut server = self.server.lock();
-        server.catch_up(now);
-        server.counts.calls += 1;
-        let (reply, due) = match server.admit(now) {
-            Ok(()) => (Ok(usage.unwrap_or(server.profile.usage)), server.serve(now)),
-            Err(error) => (Err(error), Some(now.saturating_add(server.profile.round_trip))),
-        };
-        (Visit { server: self.server.clone(), reply, is_delivered: false }, due)
+    pub(super) fn receive(&self, item: Item) -> (Visit, Option<Duration>) {
+        Server::receive(&self.server, item, self.clock.now())
     }
 }
 
@@ -123,104 +108,5 @@ impl<C> fmt::Debug for SimProvider<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let counts = self.server.lock().counts;
         f.debug_struct("SimProvider").field("counts", &counts).finish_non_exhaustive()
-    }
-}
-
-struct Server {
-    profile: SimProfile,
-    /// In order of time.
-    changes: VecDeque<(Duration, SimProfile)>,
-    random: Rng,
-    made: Duration,
-    /// What the bucket held at `refilled`.
-    tokens: f64,
-    refilled: Duration,
-    /// When each busy worker comes free, for a provider that queues.
-    workers: BinaryHeap<Reverse<Duration>>,
-    counts: SimCounts,
-}
-
-/// Lets in a client that keeps exactly to the rate, although its times are rounded.
-const ROUNDING: f64 = 1e-4;
-
-impl Server {
-    fn catch_up(&mut self, now: Duration) {
-        while self.changes.front().is_some_and(|(at, _)| *at <= now) {
-            if let Some((at, profile)) = self.changes.pop_front() {
-                self.refill(at);
-                self.profile = profile;
-            }
-        }
-        self.refill(now);
-    }
-
-    fn refill(&mut self, until: Duration) {
-        let seconds = until.saturating_sub(self.refilled).as_secs_f64();
-        self.refilled = self.refilled.max(until);
-        self.tokens = self.profile.rate.map_or(f64::INFINITY, |bucket| {
-            bucket.burst.min(self.tokens + seconds * bucket.per_second)
-        });
-    }
-
-    fn admit(&mut self, now: Duration) -> Result<(), SimError> {
-        let age = now.saturating_sub(self.made);
-        if let Some((_, error)) = self.profile.outage.as_ref().filter(|it| it.0.contains(&age)) {
-            return Err(*error);
-        }
-        if self.counts.concurrent >= self.profile.refuse_above || self.tokens < 1.0 - ROUNDING {
-            return Err(SimError::Throttled(self.profile.retry_after));
-        }
-        self.tokens -= 1.0;
-        if self.random.f64() < self.profile.server_errors { Err(SimError::Server) } else { Ok(()) }
-    }
-
-    fn serve(&mut self, now: Duration) -> Option<Duration> {
-        self.counts.concurrent += 1;
-        self.counts.peak_concurrent = self.counts.peak_concurrent.max(self.counts.concurrent);
-        if self.random.f64() < self.profile.stalls {
-            return None;
-        }
-        let load = self.counts.concurrent as f64 / self.profile.slow_above as f64;
-        let latency = scaled(self.profile.draw_latency(&mut self.random), load.max(1.0));
-        let Some(workers) = self.profile.queue_above else {
-            return Some(now.saturating_add(latency));
-        };
-        let mut start = now;
-        while self.workers.len() >= workers {
-            start = self.workers.pop().map_or(start, |Reverse(free)| start.max(free));
-        }
-        let due = start.saturating_add(latency);
-        self.workers.push(Reverse(due));
-        Some(due)
-    }
-}
-
-/// A call that has arrived. It is counted when it is dropped.
-pub(super) struct Visit {
-    server: Arc<Mutex<Server>>,
-    reply: Result<Usage, SimError>,
-    is_delivered: bool,
-}
-
-impl Visit {
-    pub(super) fn deliver(mut self) -> Result<Usage, SimError> {
-        self.is_delivered = true;
-        self.reply
-    }
-}
-
-impl Drop for Visit {
-    fn drop(&mut self) {
-        let counts = &mut self.server.lock().counts;
-        counts.concurrent -= usize::from(self.reply.is_ok());
-        match self.reply {
-            _ if !self.is_delivered => counts.dropped += 1,
-            Ok(usage) => {
-                counts.answered += 1;
-                counts.usage += usage;
-            }
-            Err(SimError::Throttled(_)) => counts.refused += 1,
-            Err(SimError::Server) => counts.server_errors += 1,
-        }
     }
 }

@@ -48,6 +48,49 @@ fn a_bucket_starts_full_and_refills_up_to_its_burst() {
 }
 
 #[test]
+fn a_fixed_window_refills_all_at_once_and_can_say_when() {
+    let (clock, provider) =
+        simulate(0, SimProfile::new().window(5, 10 * SECOND).true_retry_after());
+    assert_eq!(burst(&clock, &provider, 8), 5);
+    assert_eq!(clock.block_on(provider.call()), Err(SimError::Throttled(Some(9 * SECOND))));
+    clock.advance(9 * SECOND);
+    assert_eq!(burst(&clock, &provider, 8), 5);
+}
+
+#[test]
+fn a_limit_on_tokens_refuses_a_large_call_and_takes_a_small_one() {
+    let profile = SimProfile::new().tokens_per_minute(600, |usage| usage.input_tokens);
+    let (clock, provider) = simulate(0, profile.true_retry_after());
+    let call = |input| clock.block_on(provider.call_with(Usage::model_call(input, 1_000))).err();
+    assert_eq!(
+        [500, 210, 50].map(call),
+        [None, Some(SimError::Throttled(Some(10 * SECOND))), None]
+    );
+}
+
+#[test]
+fn random_refusals_take_their_share() {
+    let (clock, provider) = simulate(1, SimProfile::new().refusals(0.25));
+    assert!(burst(&clock, &provider, 4_000).abs_diff(3_000) < 100);
+}
+
+#[test]
+fn a_bad_item_always_fails_and_an_ordinary_one_does_not() {
+    let (clock, provider) = simulate(0, SimProfile::new());
+    let tasks = [provider.bad_task("bad", SimError::Reset), provider.task("good")];
+    let settled = clock.block_on(clock.runner().parallel(tasks));
+    assert_eq!(settled[0].result().unwrap_err().error(), Some(&SimError::Reset));
+    assert!(settled[1].is_ok());
+}
+
+#[test]
+fn a_reported_quota_spares_a_client_the_refusals() {
+    let (clock, provider) = simulate(0, SimProfile::new().rate(0.1, 5).report_quota());
+    clock.block_on(clock.runner().concurrency(1).parallel((0..12).map(|_| provider.task("ask"))));
+    assert_eq!((provider.counts().answered, provider.counts().refused), (12, 0));
+}
+
+#[test]
 fn load_above_the_capacity_is_refused_queued_or_slowed() {
     for (profile, answered, seconds) in [
         (SimProfile::new().refuse_above(4), 4, 1),
