@@ -3,7 +3,7 @@
 use alloc::{boxed::Box, string::String, string::ToString};
 use core::{error::Error, fmt, time::Duration};
 
-use fanlane::{Verdict, gate::Quota};
+use fanlane::{Usage, Verdict, gate::Quota};
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -25,21 +25,14 @@ pub enum ErrorKind {
     BadRequest,
     /// The model or a filter declined this prompt. Fails its task.
     Declined,
-    /// No connection was made, so nothing was sent. Retried.
+    /// No connection was made, so nothing was sent. Retried, and stops the run if it lasts.
     Connect,
-    /// The connection broke or timed out. Retried.
+    /// The connection broke or fell silent. Retried, and waited out if other tasks fail too.
     Network,
-    /// The server failed, or sent something that is no reply. Retried.
+    /// The server failed, or sent something that is no reply. Treated as `Network` is.
     Server,
     /// Any other error, such as one from a [`from_fn`](crate::from_fn) function. Retried.
     Other,
-}
-
-impl ErrorKind {
-    /// Whether the model may have worked on the request, and so may bill it.
-    pub(crate) fn may_be_billed(self) -> bool {
-        matches!(self, Self::Network | Self::Server | Self::Other)
-    }
 }
 
 /// A classified error from a model.
@@ -64,7 +57,14 @@ struct Parts {
     retry_after: Option<Duration>,
     verdict: Option<Verdict>,
     quota: Option<Quota>,
+    usage: Option<Usage>,
+    refused_cap: Option<RefusedCap>,
     inner: Option<BoxError>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct RefusedCap {
+    pub(crate) most: Option<u32>,
 }
 
 impl ModelError {
@@ -77,6 +77,8 @@ impl ModelError {
             retry_after: None,
             verdict: None,
             quota: None,
+            usage: None,
+            refused_cap: None,
             inner: None,
         }))
     }
@@ -122,6 +124,32 @@ impl ModelError {
         self
     }
 
+    /// Sets what the call used before it failed. With [`unknown_calls`](Usage::unknown_calls),
+    /// budgets charge the task's bound.
+    #[must_use]
+    pub fn with_usage(mut self, usage: Usage) -> Self {
+        self.0.usage = Some(usage);
+        self
+    }
+
+    /// Says that the request's output cap is more than the model has room for. Unless the caller
+    /// set that cap, the task tries again with `most`, or else
+    /// [with none](crate::Request::omits_cap).
+    #[must_use]
+    pub fn with_refused_cap(mut self, most: Option<u32>) -> Self {
+        self.0.refused_cap = Some(RefusedCap { most });
+        self
+    }
+
+    pub(crate) fn refused_cap(&self) -> Option<RefusedCap> {
+        self.0.refused_cap
+    }
+
+    /// What the call used before it failed, if the service said.
+    pub fn usage(&self) -> Option<Usage> {
+        self.0.usage
+    }
+
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -149,7 +177,9 @@ impl ModelError {
             (Auth | Billing | Config, _) => Verdict::Stop,
             (BadRequest | Declined, _) => Verdict::Fail,
             (RateLimited | Unavailable, wait) | (_, wait @ Some(_)) => Verdict::Throttled(wait),
-            (Connect | Network | Server | Other, None) => Verdict::Retry,
+            (Connect, None) => Verdict::Unreachable,
+            (Network | Server, None) => Verdict::Unavailable,
+            (Other, None) => Verdict::Retry,
         })
     }
 }

@@ -30,25 +30,28 @@
 extern crate alloc;
 
 mod brief;
-mod cache_key;
 mod completion;
 mod error;
 mod extract;
+mod listener;
 mod model;
 mod prices;
 mod request;
 mod schema;
+mod sync;
 mod task;
 
 pub use brief::Brief;
 pub use completion::{Completion, StopReason};
 pub use error::{ErrorKind, ModelError};
 pub use extract::{ExtractError, extract};
+pub use listener::{Heard, Listener, TextSink};
 #[cfg(target_has_atomic = "ptr")]
 pub use model::BoxModel;
 pub use model::{Complete, Described, FromFn, LocalBoxModel, ModelInfo, from_fn};
 pub use prices::Prices;
-pub use request::{Message, Request, Role};
+pub use request::{Media, MediaSource, Message, Part, ProviderTurn, Request, Role};
+pub use request::{ToolCall, ToolChoice, ToolDefinition, ToolResult};
 pub use schema::{Dialect, Schema};
 #[cfg(feature = "schemars")]
 pub use task::structured_task;

@@ -31,6 +31,8 @@ impl Prices {
     }
 
     /// The prices of input tokens that are read from and written to the provider's prompt cache.
+    ///
+    /// A write that is kept for an hour is priced at twice the input, or at `write` if that is more.
     #[must_use]
     pub const fn cached(self, read: Money, write: Money) -> Self {
         Self { cache_read: read, cache_write: write, ..self }
@@ -38,19 +40,30 @@ impl Prices {
 
     /// What these tokens cost, rounded up.
     pub fn cost(&self, usage: &Usage) -> Money {
+        self.cost_with_long_writes(usage, 0)
+    }
+
+    /// The same, where `long_writes` of the cache writes are kept for an hour.
+    pub(crate) fn cost_with_long_writes(&self, usage: &Usage, long_writes: u64) -> Money {
         let cached = usage.cache_read_tokens.saturating_add(usage.cache_write_tokens);
         total(&[
             (usage.input_tokens.saturating_sub(cached), self.input),
             (usage.cache_read_tokens, self.cache_read),
-            (usage.cache_write_tokens, self.cache_write),
+            (usage.cache_write_tokens.saturating_sub(long_writes), self.cache_write),
+            (long_writes, self.long_cache_write()),
             (usage.output_tokens, self.output),
         ])
     }
 
     /// The most that these tokens can cost, however the provider caches them.
-    pub(crate) fn highest_cost(&self, usage: &Usage) -> Money {
-        let input = self.input.max(self.cache_read).max(self.cache_write);
+    pub(crate) fn highest_cost(&self, usage: &Usage, may_cache_long: bool) -> Money {
+        let write = if may_cache_long { self.long_cache_write() } else { self.cache_write };
+        let input = self.input.max(self.cache_read).max(write);
         total(&[(usage.input_tokens, input), (usage.output_tokens, self.output)])
+    }
+
+    fn long_cache_write(&self) -> Money {
+        self.cache_write.max(self.input + self.input)
     }
 }
 

@@ -89,7 +89,7 @@ impl Exchange {
             wait.into_iter().fold(error.with_status(status.as_u16()), ModelError::with_retry_after);
         Err(match (headers::should_retry(headers), error.verdict()) {
             (Some(true), Verdict::Fail) => error.with_verdict(Verdict::Retry),
-            (Some(false), Verdict::Retry | Verdict::Throttled(_)) => {
+            (Some(false), Verdict::Unavailable | Verdict::Throttled(_)) => {
                 error.with_verdict(Verdict::Fail)
             }
             _ => error,

@@ -23,7 +23,7 @@ macro_rules! boxed_model {
             /// Erases the type of `model`.
             pub fn new(model: impl Complete<Future: 'a $($sent)*> $($shared)* + 'a) -> Self {
                 Self {
-                    info: model.info().clone().into(),
+                    info: model.info().own_copy().into(),
                     start: $($pointer)::+::new(move |request| Box::pin(model.complete(request))),
                 }
             }

@@ -1,10 +1,10 @@
 //! A model made from a function.
 
-use alloc::boxed::Box;
+use alloc::{boxed::Box, string::String};
 use core::task::{Context, Poll};
-use core::{error::Error, fmt, pin::Pin};
+use core::{any::TypeId, error::Error, fmt, pin::Pin};
 
-use crate::{Complete, Completion, ModelError, Request};
+use crate::{Complete, Completion, ErrorKind, ModelError, ModelInfo, Request};
 
 /// A model that calls `complete`, for any SDK.
 ///
@@ -13,7 +13,7 @@ use crate::{Complete, Completion, ModelError, Request};
 /// verdict; any other error is retried, and [`ModelError::downcast_ref`] gives it back.
 ///
 /// A function that takes a `String` is not told the output cap. Budgets hold only if its own cap
-/// is no higher than the request's.
+/// is no higher than the request's. A request with tools, images or documents is refused for it.
 ///
 /// ```
 /// use fanlane::Usage;
@@ -30,14 +30,19 @@ use crate::{Complete, Completion, ModelError, Request};
 pub fn from_fn<F, P, Fut, R, E>(complete: F) -> FromFn<F, Fut>
 where
     F: Fn(P) -> Fut,
-    P: From<Request>, // `String` for the prompt alone, or `Request`.
+    P: From<Request> + 'static, // `String` for the prompt alone, or `Request`.
     Fut: Future<Output = Result<R, E>>,
     R: Into<Completion>,
     E: Into<Box<dyn Error + Send + Sync>>,
 {
     FromFn {
         complete,
-        start: |complete, request| complete(request.into()),
+        info: ModelInfo::new(""),
+        start: |complete, request| {
+            let would_lose_parts =
+                TypeId::of::<P>() == TypeId::of::<String>() && !request.is_text_only();
+            (!would_lose_parts).then(|| complete(request.into()))
+        },
         poll: |future, cx| future.poll(cx).map_ok(Into::into).map_err(ModelError::other),
     }
 }
@@ -49,7 +54,8 @@ type PollFn<Fut> = fn(Pin<&mut Fut>, &mut Context<'_>) -> Poll<Result<Completion
 // when it checks that a caller's future is `Send`.
 pub struct FromFn<F, Fut> {
     complete: F,
-    start: fn(&F, Request) -> Fut,
+    info: ModelInfo,
+    start: fn(&F, Request) -> Option<Fut>,
     poll: PollFn<Fut>,
 }
 
@@ -59,11 +65,15 @@ impl<F, Fut> Complete for FromFn<F, Fut> {
     fn complete(&self, request: Request) -> FnCall<Fut> {
         FnCall { future: (self.start)(&self.complete, request), poll: self.poll }
     }
+
+    fn info(&self) -> &ModelInfo {
+        &self.info
+    }
 }
 
 impl<F: Clone, Fut> Clone for FromFn<F, Fut> {
     fn clone(&self) -> Self {
-        Self { complete: self.complete.clone(), ..*self }
+        Self { complete: self.complete.clone(), info: self.info.clone(), ..*self }
     }
 }
 
@@ -76,7 +86,7 @@ impl<F, Fut> fmt::Debug for FromFn<F, Fut> {
 pin_project_lite::pin_project! {
     pub struct FnCall<Fut> {
         #[pin]
-        future: Fut,
+        future: Option<Fut>,
         poll: PollFn<Fut>,
     }
 }
@@ -86,7 +96,12 @@ impl<Fut> Future for FnCall<Fut> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        (this.poll)(this.future, cx)
+        let Some(future) = this.future.as_pin_mut() else {
+            let reason =
+                "this model takes only text, and the request has tools, images or documents";
+            return Poll::Ready(Err(ModelError::new(ErrorKind::BadRequest, reason)));
+        };
+        (this.poll)(future, cx)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod boxed;
 mod from_fn;
+mod learned_cap;
 
 use alloc::{borrow::Cow, boxed::Box, rc::Rc};
 
@@ -10,11 +11,14 @@ pub use boxed::BoxModel;
 pub use boxed::LocalBoxModel;
 pub use from_fn::{FromFn, from_fn};
 
+use learned_cap::LearnedCap;
+
 use crate::{Completion, ModelError, Prices, Request};
 
 /// A language model. [`from_fn`] makes one from a function.
 ///
-/// One call is one request to the service: retries, timeouts and limits belong to the runner.
+/// One call is one request to the service: retries, timeouts and limits belong to the runner. A model
+/// that cannot take a request's tools or [parts](crate::Part) refuses it, and leaves none out.
 ///
 /// ```
 /// use core::future::{Ready, ready};
@@ -54,7 +58,7 @@ pub trait Complete {
     where
         Self: Sized,
     {
-        Described { info: ModelInfo { name: name.into(), ..self.info().clone() }, model: self }
+        Described { info: ModelInfo { name: name.into(), ..self.info().own_copy() }, model: self }
     }
 
     /// Gives the model prices, so that its tasks report cost. A cost budget refuses the tasks of
@@ -63,7 +67,10 @@ pub trait Complete {
     where
         Self: Sized,
     {
-        Described { info: ModelInfo { prices: Some(prices), ..self.info().clone() }, model: self }
+        Described {
+            info: ModelInfo { prices: Some(prices), ..self.info().own_copy() },
+            model: self,
+        }
     }
 }
 
@@ -79,6 +86,10 @@ pub struct ModelInfo {
     pub address: Cow<'static, str>,
     /// What its tokens cost.
     pub prices: Option<Prices>,
+    /// The most input tokens that one image takes, which budgets reserve. The default of 50,000
+    /// covers `gpt-4o-mini`, which counts many times as many as other models.
+    pub max_image_tokens: u32,
+    pub(crate) learned_cap: LearnedCap,
 }
 
 impl ModelInfo {
@@ -87,11 +98,18 @@ impl ModelInfo {
         provider: Cow::Borrowed(""),
         address: Cow::Borrowed(""),
         prices: None,
+        max_image_tokens: 50_000,
+        learned_cap: LearnedCap::NEVER,
     };
 
     /// A model with this name, of which nothing else is known.
     pub fn new(name: impl Into<Cow<'static, str>>) -> Self {
-        Self { name: name.into(), ..Self::UNNAMED }
+        Self { name: name.into(), learned_cap: LearnedCap::new(), ..Self::UNNAMED }
+    }
+
+    /// A copy that can learn the model's cap, which the shared default cannot.
+    fn own_copy(&self) -> Self {
+        Self { learned_cap: self.learned_cap.clone().or_new(), ..self.clone() }
     }
 }
 

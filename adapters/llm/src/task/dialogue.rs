@@ -1,46 +1,97 @@
-//! How a request changes after a reply that will not do.
+//! What the library adds to the caller's request: a default output cap, and a correction.
 
-use alloc::{format, string::String};
+use alloc::{borrow::Cow, format, string::String};
 
-use crate::{Message, Request, Role};
+use crate::request::DefaultCap;
+use crate::{Message, ModelInfo, Request, Role};
 
-/// The highest that the default output cap is raised to.
-const MAX_RAISED_CAP: u32 = 4 * Request::DEFAULT_MAX_TOKENS;
+/// The highest that the default cap is raised to for a long answer, which may be a model that
+/// repeats itself.
+const MAX_CAP_FOR_TEXT: u32 = 4 * Request::DEFAULT_MAX_TOKENS;
+
+/// The caps that a model gets in turn while its reasoning is cut off. Each cut is paid for in full
+/// and yields nothing, so the steps are few and large.
+const CAPS_FOR_REASONING: [u32; 2] = [32_000, 128_000];
 
 /// How much of a rejected reply, or of the complaint about it, goes back to the model.
 const SHOWN_BYTES: usize = 8 << 10;
 
-/// The caller's request, followed by at most one correction.
-pub(super) struct Dialogue {
-    request: Request,
-    /// How many messages are the caller's, and how many bytes of the last of them.
-    own: (usize, usize),
-    may_raise_cap: bool,
+/// The caller's request, which never changes, and what is sent with it.
+pub(super) struct Dialogue<'a> {
+    request: Cow<'a, Request>,
+    /// The most input tokens that the caller's request takes.
+    input_bound: u64,
+    cap: DefaultCap,
+    /// Whether the provider has refused a higher default cap.
+    is_cap_final: bool,
+    correction: Option<Correction>,
     asked_for_less: bool,
     revision: u32,
 }
 
-impl Dialogue {
-    pub(super) fn new(request: Request) -> Self {
+struct Correction {
+    rejected_reply: Option<Message>,
+    complaint: Message,
+}
+
+impl<'a> Dialogue<'a> {
+    pub(super) fn new(request: Cow<'a, Request>, input_bound: u64) -> Self {
         Self {
-            own: (
-                request.messages.len(),
-                request.messages.last().map_or(0, |last| last.text.len()),
-            ),
-            may_raise_cap: request.max_tokens.is_none(),
+            cap: request.default_cap,
+            request,
+            input_bound,
+            is_cap_final: false,
+            correction: None,
             asked_for_less: false,
             revision: 0,
-            request,
         }
     }
 
+    /// The request as the caller made it.
     pub(super) fn request(&self) -> &Request {
         &self.request
     }
 
-    /// Goes up whenever the request changes.
+    /// The request to send now.
+    pub(super) fn next_request(&self) -> Request {
+        let mut request = self.request().clone();
+        request.default_cap = self.cap;
+        if let Some(Correction { rejected_reply, complaint }) = &self.correction {
+            request.messages.extend(rejected_reply.clone());
+            match request.messages.last_mut() {
+                // Many chat templates refuse two turns of the user's in a row.
+                Some(Message { role: Role::User, text, .. }) => {
+                    let gap = if text.is_empty() { "" } else { "\n\n" };
+                    text.extend([gap, &complaint.text]);
+                }
+                _ => request.messages.push(complaint.clone()),
+            }
+        }
+        request
+    }
+
+    /// The most input tokens that the next request takes.
+    pub(super) fn input_bound(&self, model: &ModelInfo) -> u64 {
+        let added =
+            self.correction.iter().flat_map(|it| it.rejected_reply.iter().chain([&it.complaint]));
+        added.map(|message| message.input_bound(model)).fold(self.input_bound, u64::saturating_add)
+    }
+
+    /// The output cap of the next request.
+    pub(super) fn output_cap(&self) -> u32 {
+        self.request.max_tokens.unwrap_or(self.cap.tokens)
+    }
+
+    /// Goes up whenever a reply or an error changes the next request.
     pub(super) fn revision(&self) -> u32 {
         self.revision
+    }
+
+    /// Starts from the cap that the model's other tasks have needed.
+    pub(super) fn adopt_cap(&mut self, learned: u32) {
+        if !self.is_cap_final {
+            self.cap.tokens = self.cap.tokens.max(learned);
+        }
     }
 
     /// Pass the reply only if it is worth mending: a model tends to repeat what it is shown.
@@ -53,11 +104,18 @@ impl Dialogue {
         );
     }
 
-    /// Changes the request after a cut-off reply, or returns `false` if nothing is left to try.
-    pub(super) fn make_room(&mut self) -> bool {
-        let cap = self.request.output_cap();
-        if self.may_raise_cap && cap < MAX_RAISED_CAP {
-            self.request.max_tokens = Some(cap * 2);
+    /// Changes the request after a reply was cut off at `cap`, or returns `false` if nothing is
+    /// left to try.
+    pub(super) fn make_room(&mut self, cap: u32, was_reasoning: bool) -> bool {
+        let raised = if self.request.max_tokens.is_some() || self.is_cap_final {
+            None
+        } else if was_reasoning {
+            CAPS_FOR_REASONING.into_iter().find(|&higher| higher > cap)
+        } else {
+            (cap < MAX_CAP_FOR_TEXT).then(|| MAX_CAP_FOR_TEXT.min(cap * 2))
+        };
+        if let Some(raised) = raised {
+            self.cap.tokens = raised;
             self.revision = self.revision.wrapping_add(1);
         } else if !self.asked_for_less {
             self.asked_for_less = true;
@@ -70,19 +128,27 @@ impl Dialogue {
         true
     }
 
-    fn correct(&mut self, reply: Option<&str>, correction: String) {
+    /// Lowers a default cap that the provider refused to `most`, or leaves it to the provider.
+    /// Returns whether that changes the request.
+    pub(super) fn give_way(&mut self, most: Option<u32>) -> bool {
+        let lowered = match most {
+            Some(most) => DefaultCap { tokens: self.cap.tokens.min(most), ..self.cap },
+            None => DefaultCap { is_refused: true, ..self.cap },
+        };
+        if self.request.max_tokens.is_some() || lowered == self.cap || lowered.tokens == 0 {
+            return false;
+        }
+        (self.cap, self.is_cap_final) = (lowered, true);
         self.revision = self.revision.wrapping_add(1);
-        let (messages, (count, last_bytes)) = (&mut self.request.messages, self.own);
-        messages.truncate(count);
-        if let Some(last) = messages.last_mut() {
-            last.text.truncate(last_bytes);
-        }
-        messages.extend(reply.map(|reply| Message { role: Role::Assistant, text: excerpt(reply) }));
-        match messages.last_mut() {
-            // Many chat templates refuse two turns of the user's in a row.
-            Some(Message { role: Role::User, text }) => text.extend(["\n\n", &correction]),
-            _ => messages.push(Message { role: Role::User, text: correction }),
-        }
+        true
+    }
+
+    fn correct(&mut self, reply: Option<&str>, complaint: String) {
+        self.revision = self.revision.wrapping_add(1);
+        self.correction = Some(Correction {
+            rejected_reply: reply.map(|reply| Message::assistant(excerpt(reply))),
+            complaint: Message::user(complaint),
+        });
     }
 }
 

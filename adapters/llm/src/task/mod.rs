@@ -1,17 +1,20 @@
 //! Model calls as tasks.
 
 mod dialogue;
+mod exchange;
+pub(crate) mod reader;
 mod span;
 mod usage;
 mod work;
 
-use alloc::string::{String, ToString};
+use alloc::{borrow::Cow, string::String};
 
 use fanlane::{Name, Task, Work};
 use serde::de::DeserializeOwned;
 
-use crate::{Complete, ExtractError, ModelError, Request, extract};
-use work::{Complaint, Reader};
+use crate::{Complete, ModelError, Request};
+use reader::{Reader, read_json, read_text};
+pub(crate) use work::model_task;
 
 /// A task that asks `model` for a `T`, written as JSON. Say in the prompt what the JSON should
 /// look like, or give the request a [schema](Request::schema).
@@ -22,7 +25,7 @@ use work::{Complaint, Reader};
 /// declined is never a success.
 ///
 /// The task's kind is `"llm"`. It reports each attempt's usage and who answered, and has an upper
-/// bound as its [estimate](Task::estimate).
+/// [bound](Task::bound) for budgets.
 ///
 /// The task counts as borrowing whatever its arguments borrow. To return one from a closure that
 /// owns the name or prompt, pass them as `String`s.
@@ -42,18 +45,8 @@ pub fn llm_task<T: DeserializeOwned>(
     model: impl Complete,
     request: impl Into<Request>,
 ) -> Task<impl Work<Output = T, Error = ModelError>> {
-    let read = |request: &Request, reply: &str| {
-        let value = match &request.schema {
-            Some(schema) => schema.extract(reply),
-            None => extract(reply),
-        };
-        value.map_err(|error| {
-            let is_about_a_part =
-                matches!(&error, ExtractError::WrongShape { path, .. } if !path.is_empty());
-            Complaint { reason: error.to_string(), is_about_a_part }
-        })
-    };
-    work::task(name.into(), model, request.into(), Reader { read, wants_json: true })
+    let reader = Reader { read: read_json, wants_json: true };
+    model_task(name.into(), model, Cow::Owned(request.into()), None, reader)
 }
 
 /// Like [`llm_task`], and sends the schema of `T` to the provider's structured output.
@@ -84,17 +77,12 @@ pub fn structured_task<T: DeserializeOwned + schemars::JsonSchema>(
 }
 
 /// Like [`llm_task`], for a reply in plain text. Reasoning that opens the reply is dropped, and a
-/// reply with nothing else is invalid.
+/// blank reply is invalid.
 pub fn text_task(
     name: impl Into<Name>,
     model: impl Complete,
     request: impl Into<Request>,
 ) -> Task<impl Work<Output = String, Error = ModelError>> {
-    let read = |_: &Request, reply: &str| match extract::without_reasoning(reply) {
-        text if text.trim().is_empty() => {
-            Err(Complaint { reason: "the reply is empty".into(), is_about_a_part: false })
-        }
-        text => Ok(text.into()),
-    };
-    work::task(name.into(), model, request.into(), Reader { read, wants_json: false })
+    let reader = Reader { read: read_text, wants_json: false };
+    model_task(name.into(), model, Cow::Owned(request.into()), None, reader)
 }

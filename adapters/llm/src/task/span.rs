@@ -57,7 +57,8 @@ impl CallSpan {
             StopReason::Finished => r#"["stop"]"#,
             StopReason::CutOff => r#"["length"]"#,
             StopReason::Declined => r#"["content_filter"]"#,
-            StopReason::Unfinished => r#"["tool_call"]"#,
+            StopReason::Unfinished => r#"["error"]"#,
+            StopReason::ToolCalls => r#"["tool_call"]"#,
         };
         self.span
             .record("gen_ai.response.id", completion.id.as_deref())

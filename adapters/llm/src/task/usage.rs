@@ -1,49 +1,67 @@
 //! What a call may use, and what it did use.
 
-use alloc::string::{String, ToString};
-
+use fanlane::work::Call;
 use fanlane::{Money, Usage};
 
-use crate::{Prices, Request};
+use super::dialogue::Dialogue;
+use crate::{Completion, ErrorKind, ModelError, ModelInfo};
 
-/// Tokens that a chat template adds to a request, with room for a short default system prompt.
-const REQUEST_OVERHEAD: usize = 128;
+/// Statuses with which a gateway gives up on a model that may still be working.
+const GATEWAY_TIMEOUTS: [u16; 3] = [408, 504, 524];
 
-/// Tokens that mark one message's role, start and end.
-const MESSAGE_OVERHEAD: usize = 8;
+/// An upper bound for the dialogue's next call.
+pub(super) fn bound(dialogue: &Dialogue<'_>, model: &ModelInfo) -> Usage {
+    let usage = Usage::model_call(dialogue.input_bound(model), dialogue.output_cap().into());
+    // Only an extra field can ask for the dearer cache that lasts an hour.
+    let may_cache_long = !dialogue.request().extra.is_empty();
+    with_cost(usage, model.prices.map(|prices| prices.highest_cost(&usage, may_cache_long)))
+}
 
-/// Tokens of the instructions that a provider adds for a schema or for tools.
-const INSTRUCTION_OVERHEAD: usize = 640;
+/// Reports what a reply used, and who gave it.
+pub(super) fn report_reply(reply: &Completion, model: &ModelInfo, call: &mut Call<'_>) {
+    call.report(spent(reply.usage, reply.long_cache_write_tokens, model));
+    if let Some(quota) = reply.quota {
+        call.report_quota(quota);
+    }
+    let name = reply.model.as_deref().unwrap_or(&model.name);
+    if !name.is_empty() {
+        call.served_by(name);
+    }
+}
 
-/// Rewriting a schema adds keywords, and a provider may print it with spaces.
-const JSON_GROWTH: usize = 2;
-
-/// An upper bound for one call. No tokenizer makes more than a token of a byte, and the reply
-/// cannot pass its cap.
-pub(super) fn estimate(request: &Request, prices: Option<&Prices>) -> Usage {
-    let texts = request.system.iter().chain(request.messages.iter().map(|message| &message.text));
-    let text_tokens: usize = texts.map(|text: &String| text.len() + MESSAGE_OVERHEAD).sum();
-    let json = request.schema.iter().map(|schema| schema.as_value()).chain(request.extra.values());
-    let json_tokens: usize = json.map(|value| value.to_string().len() * JSON_GROWTH).sum();
-    let is_instructed = request.schema.is_some() || request.extra.contains_key("tools");
-    let overhead = REQUEST_OVERHEAD + if is_instructed { INSTRUCTION_OVERHEAD } else { 0 };
-
-    let input = (text_tokens + json_tokens + overhead) as u64;
-    let usage = Usage::model_call(input, request.output_cap().into());
-    with_cost(usage, prices.map(|prices| prices.highest_cost(&usage)))
+/// Reports what a failed call used. An error reply costs nothing, unless it says otherwise.
+pub(super) fn report_error(error: &ModelError, model: &ModelInfo, call: &mut Call<'_>) {
+    let status = error.status().unwrap_or_default();
+    if error.usage().is_some() {
+        call.report(spent(error.usage(), 0, model));
+    } else if error.kind() == ErrorKind::Other || GATEWAY_TIMEOUTS.contains(&status) {
+        call.report(spent(None, 0, model));
+    } else if error.kind() == ErrorKind::Network {
+        let mut unpriced = Usage::ZERO;
+        unpriced.unpriced_calls = model.prices.is_none().into();
+        call.report(unpriced);
+        call.report_lost_connection();
+    }
+    if let Some(quota) = error.quota() {
+        call.report_quota(quota);
+    }
+    if error.kind() == ErrorKind::Server || status >= 500 {
+        call.report_server_error();
+    }
 }
 
 /// What a call used, apart from the call itself, which is counted when it starts. `None` is a
 /// call that may be billed for an amount that nobody reported.
-pub(super) fn spent(reported: Option<Usage>, prices: Option<&Prices>) -> Usage {
+fn spent(reported: Option<Usage>, long_cache_writes: u64, model: &ModelInfo) -> Usage {
     let Some(mut usage) = reported else {
         let mut unknown = Usage::ZERO;
-        (unknown.unknown_calls, unknown.unpriced_calls) = (1, prices.is_none().into());
+        (unknown.unknown_calls, unknown.unpriced_calls) = (1, model.prices.is_none().into());
         return unknown;
     };
     usage.model_calls = usage.model_calls.saturating_sub(1);
     let own_cost = (usage.cost > Money::ZERO).then_some(usage.cost);
-    with_cost(usage, own_cost.or(prices.map(|prices| prices.cost(&usage))))
+    let priced = model.prices.map(|prices| prices.cost_with_long_writes(&usage, long_cache_writes));
+    with_cost(usage, own_cost.or(priced))
 }
 
 fn with_cost(mut usage: Usage, cost: Option<Money>) -> Usage {

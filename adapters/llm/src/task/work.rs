@@ -1,54 +1,51 @@
 //! The `Work` of a model's task: one call for each attempt.
 
-use alloc::{format, string::String, string::ToString};
+use alloc::borrow::Cow;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
 use fanlane::work::{Attempted, Call, InFlight, Signal};
-use fanlane::{Failure, FailureKind, Name, Task, Usage, Verdict, Work};
+use fanlane::{Name, Task, Usage, Work};
 
 use super::dialogue::Dialogue;
+use super::exchange::{Exchange, Sent};
+use super::reader::Reader;
 use super::span::CallSpan;
 use super::usage;
-use crate::{Complete, Completion, ErrorKind, ModelError, ModelInfo, Request, StopReason};
+use crate::{Complete, Completion, ModelError, Request};
 
-/// Turns a finished reply into the task's value, or into a complaint.
-pub(super) struct Reader<T> {
-    pub(super) read: fn(&Request, &str) -> Result<T, Complaint>,
-    pub(super) wants_json: bool,
-}
-
-pub(super) struct Complaint {
-    pub(super) reason: String,
-    /// Whether it is about one part of a reply that is otherwise worth keeping.
-    pub(super) is_about_a_part: bool,
-}
-
-pub(super) fn task<M: Complete<Future = Fut>, Fut, T>(
+/// A task that sends `request`, which it owns or borrows, and gives each whole reply to `reader`.
+///
+/// `input_bound` is the most input tokens that the request takes, for a caller who knows a tighter
+/// bound than [`Request::input_bound`].
+pub(crate) fn model_task<'a, M: Complete<Future = Fut>, Fut, T>(
     name: Name,
     model: M,
-    request: Request,
+    request: Cow<'a, Request>,
+    input_bound: Option<u64>,
     reader: Reader<T>,
-) -> Task<ModelWork<M, Fut, T>> {
+) -> Task<ModelWork<'a, M, Fut, T>> {
     let info = model.info();
-    let estimate = usage::estimate(&request, info.prices.as_ref());
+    let input_bound = input_bound.unwrap_or_else(|| request.input_bound(info));
+    let dialogue = Dialogue::new(request, input_bound);
+    let bound = usage::bound(&dialogue, info);
     // Unnamed models cannot be told apart, so one's fatal error must not speak for another.
-    let service = (!info.name.is_empty()).then(|| format!("{}@{}", info.name, info.address));
-    let exchange = Exchange { dialogue: Dialogue::new(request), reader, reply: None };
+    let service = (!info.name.is_empty()).then(|| [&*info.name, "@", &*info.address].concat());
+    let exchange = Exchange::new(dialogue, reader);
     let work = ModelWork { running: InFlight::default(), model, exchange };
-    service.into_iter().fold(Task::new(name, work).kind("llm").estimate(estimate), Task::service)
+    service.into_iter().fold(Task::new(name, work).kind("llm").bound(bound), Task::service)
 }
 
 pin_project_lite::pin_project! {
-    pub(super) struct ModelWork<M, Fut, T> {
+    pub(crate) struct ModelWork<'a, M, Fut, T> {
         #[pin]
         running: InFlight<ModelCall<Fut>>,
         model: M,
-        exchange: Exchange<T>,
+        exchange: Exchange<'a, T>,
     }
 }
 
-impl<M: Complete<Future = Fut>, Fut, T> Work for ModelWork<M, Fut, T>
+impl<M: Complete<Future = Fut>, Fut, T> Work for ModelWork<'_, M, Fut, T>
 where
     Fut: Future<Output = Result<Completion, ModelError>>,
 {
@@ -61,145 +58,64 @@ where
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<T, ModelError>> {
         let this = self.project();
-        let (info, dialogue) = (this.model.info(), &this.exchange.dialogue);
+        let info = this.model.info();
         let mut has_started = false;
         let polled = this.running.poll(call, cx, || {
             has_started = true;
-            let span = CallSpan::open(info, dialogue.request());
-            let future = span.in_scope(|| this.model.complete(dialogue.request().clone()));
-            ModelCall { future, span, revision: dialogue.revision() }
+            let (request, sent) = this.exchange.start_call(call.attempt().is_hedge());
+            let span = CallSpan::open(info, &request);
+            let future = span.in_scope(|| this.model.complete(request));
+            ModelCall { future, span, sent }
         });
         if has_started {
             // Now, so that a call that is cut short counts too.
             call.report(Usage::model_call(0, 0));
         }
         Poll::Ready(match ready!(polled) {
-            (Ok(completion), revision) => this.exchange.judge(completion, revision, info, call),
-            (Err(error), _) => Err(report_error(error, info, call)),
+            (Ok(reply), sent) => {
+                usage::report_reply(&reply, info, call);
+                this.exchange.on_reply(reply, sent, info)
+            }
+            (Err(error), sent) => {
+                usage::report_error(&error, info, call);
+                Err(this.exchange.on_error(error, sent))
+            }
         })
     }
 
     fn signal(self: Pin<&mut Self>, signal: &mut Signal<'_>) {
         let this = self.project();
         this.running.signal(signal);
-        let Signal::Failed(feedback) = signal else { return };
-        let Exchange { dialogue, reader, reply } = this.exchange;
-        let Some(Reply { text, remedy }) = reply.take() else { return };
-        if remedy != Remedy::None && feedback.kind() == FailureKind::Invalid {
-            let shown = (remedy == Remedy::Mend).then_some(text.as_str());
-            dialogue.complain(shown, feedback.reason().unwrap_or("invalid"), reader.wants_json);
-        }
-        let prices = this.model.info().prices.as_ref();
-        feedback.set_estimate(usage::estimate(dialogue.request(), prices));
-        feedback.keep_output(text);
-    }
-}
-
-struct Exchange<T> {
-    dialogue: Dialogue,
-    reader: Reader<T>,
-    /// The reply that is being judged, here or by a validator further out.
-    reply: Option<Reply>,
-}
-
-struct Reply {
-    text: String,
-    remedy: Remedy,
-}
-
-/// What the model is asked to do if its reply is rejected.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Remedy {
-    Mend,
-    StartOver,
-    /// The request has been changed already, or will not be sent again.
-    None,
-}
-
-impl<T> Exchange<T> {
-    fn judge(
-        &mut self,
-        completion: Completion,
-        revision: u32,
-        info: &ModelInfo,
-        call: &mut Call<'_>,
-    ) -> Attempted<T, ModelError> {
-        let Completion { text, stop, usage, model, quota, .. } = completion;
-        call.report(usage::spent(usage, info.prices.as_ref()));
-        if let Some(quota) = quota {
-            call.report_quota(quota);
-        }
-        if let Some(name) = model.or_else(|| (!info.name.is_empty()).then(|| info.name.to_string()))
-        {
-            call.served_by(name);
-        }
-
-        let invalid = |reason: String| Failure::new(FailureKind::Invalid).with_reason(reason);
-        let (result, remedy) = match stop {
-            StopReason::Finished => match (self.reader.read)(self.dialogue.request(), &text) {
-                Ok(value) => (Ok(value), Remedy::Mend),
-                Err(Complaint { reason, is_about_a_part }) => (
-                    Err(invalid(reason)),
-                    if is_about_a_part { Remedy::Mend } else { Remedy::StartOver },
-                ),
-            },
-            StopReason::Unfinished => {
-                (Err(invalid("the reply stops short of an answer".into())), Remedy::StartOver)
+        match signal {
+            Signal::Preparing(preparation) => {
+                let (info, dialogue) = (this.model.info(), &mut this.exchange.dialogue);
+                dialogue.adopt_cap(info.learned_cap.get());
+                preparation.set_bound(usage::bound(dialogue, info));
             }
-            StopReason::CutOff => {
-                let cap = self.dialogue.request().output_cap();
-                // A hedge's twin may have changed the request already.
-                let differs = revision != self.dialogue.revision() || self.dialogue.make_room();
-                let verdict = if differs { Verdict::Retry } else { Verdict::Fail };
-                let reason = format!("the reply was cut off; `max_tokens` is {cap}");
-                (Err(invalid(reason).with_verdict(verdict)), Remedy::None)
-            }
-            StopReason::Declined => {
-                let error = ModelError::new(ErrorKind::Declined, "the model declined to answer");
-                (Err(failure(error)), Remedy::None)
-            }
-        };
-        self.reply = Some(Reply { text, remedy });
-        result
+            Signal::Failed(feedback) => this.exchange.on_failed(feedback),
+            Signal::Accepted { .. } => this.exchange.on_accepted(),
+            _ => {}
+        }
     }
-}
-
-fn report_error(error: ModelError, info: &ModelInfo, call: &mut Call<'_>) -> Failure<ModelError> {
-    if error.kind().may_be_billed() {
-        call.report(usage::spent(None, info.prices.as_ref()));
-    }
-    if let Some(quota) = error.quota() {
-        call.report_quota(quota);
-    }
-    if error.kind() == ErrorKind::Server || error.status().is_some_and(|status| status >= 500) {
-        call.report_server_error();
-    }
-    failure(error)
-}
-
-fn failure(error: ModelError) -> Failure<ModelError> {
-    let verdict = error.verdict();
-    let reason = (verdict == Verdict::Stop).then(|| error.to_string());
-    reason.into_iter().fold(Failure::from_error(error).with_verdict(verdict), Failure::with_reason)
 }
 
 pin_project_lite::pin_project! {
-    /// A running call, which gives back the revision of the request that it sent.
+    /// A running call, which gives back what it asked for.
     struct ModelCall<Fut> {
         #[pin]
         future: Fut,
         span: CallSpan,
-        revision: u32,
+        sent: Sent,
     }
 }
 
 impl<Fut: Future<Output = Result<Completion, ModelError>>> Future for ModelCall<Fut> {
-    type Output = (Fut::Output, u32);
+    type Output = (Fut::Output, Sent);
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let result = ready!(this.span.in_scope(|| this.future.poll(cx)));
         this.span.close(&result);
-        Poll::Ready((result, *this.revision))
+        Poll::Ready((result, *this.sent))
     }
 }

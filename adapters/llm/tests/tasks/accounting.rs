@@ -32,6 +32,16 @@ fn cached_tokens_have_their_own_prices_and_err_high_without_them() {
 }
 
 #[test]
+fn a_cache_write_for_an_hour_costs_twice_the_input() {
+    let mut usage = Usage::model_call(1_000, 0);
+    usage.cache_write_tokens = 1_000;
+    let mut reply = Completion::new("Hello").used(usage);
+    reply.long_cache_write_tokens = 600;
+    let model = Script::new([Ok(reply)]).priced(PRICES.cached(Money::cents(10), Money::cents(125)));
+    assert_eq!(run(text_task("greet", &model, "Hi")).usage().cost, Money::micros(500 + 1_200));
+}
+
+#[test]
 fn a_cost_budget_refuses_an_unpriced_model_before_its_first_call() {
     let model = Script::new([says("Hello")]);
     let settled = run(text_task("greet", &model, "Hi").using(Budget::cost(Money::cents(100))));
@@ -53,7 +63,8 @@ fn only_errors_that_may_be_billed_are_charged() {
         (ErrorKind::RateLimited, false),
         (ErrorKind::Connect, false),
         (ErrorKind::Network, true),
-        (ErrorKind::Server, true),
+        (ErrorKind::Server, false),
+        (ErrorKind::Other, true),
     ] {
         let (model, budget) = (Script::new([Err(kind), says("Hello")]), Budget::tokens(100_000));
         assert!(run(text_task("greet", &model, "Hi").using(&budget)).is_ok());

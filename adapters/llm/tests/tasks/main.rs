@@ -1,6 +1,9 @@
 //! Model tasks against scripted models, in virtual time.
 
 mod accounting;
+mod caps;
+mod listening;
+mod parts;
 mod requests;
 mod retries;
 mod routing;

@@ -31,7 +31,7 @@ fn each_status_has_its_verdict() {
     let statuses = [
         (&[400, 413, 422][..], Verdict::Fail),
         (&[301, 401, 402, 403, 404, 405, 501], Verdict::Stop),
-        (&[408, 409, 500, 502, 504], Verdict::Retry),
+        (&[408, 409, 500, 502, 504], Verdict::Unavailable),
         (&[429, 503, 529], Verdict::Throttled(None)),
     ];
     assert_verdicts(statuses.into_iter().flat_map(|(statuses, verdict)| {
@@ -67,10 +67,10 @@ fn an_error_under_http_200_is_an_error() {
     assert_verdicts([
         (reply(200, json!({"error": {"code": 429, "message": "busy"}})), Verdict::Throttled(None)),
         (reply(200, json!({"error": {"type": "overloaded_error"}})), Verdict::Throttled(None)),
-        (reply(200, json!({"error": "it broke"})), Verdict::Retry),
+        (reply(200, json!({"error": "it broke"})), Verdict::Unavailable),
         (reply(200, choice(json!({"code": 402}))), Verdict::Stop),
-        (reply(200, choice(json!(null))), Verdict::Retry),
-        (reply(200, json!({"choices": []})), Verdict::Retry),
+        (reply(200, choice(json!(null))), Verdict::Unavailable),
+        (reply(200, json!({"choices": []})), Verdict::Unavailable),
     ]);
 }
 

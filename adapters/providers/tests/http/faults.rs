@@ -27,7 +27,7 @@ fn resets_garbage_and_torn_replies_are_retried_and_may_be_billed() {
 fn a_server_that_has_answered_is_never_taken_for_a_wrong_address() {
     on_both(&[answer("Hi"), Act::Reset], |model, _| {
         call(model, "Hi").unwrap();
-        assert!((0..30).all(|_| call(model, "Hi").unwrap_err().verdict() == Verdict::Retry));
+        assert!((0..30).all(|_| call(model, "Hi").unwrap_err().verdict() == Verdict::Unavailable));
     });
 }
 
@@ -69,7 +69,7 @@ fn a_stall_before_or_inside_the_reply_times_out() {
     for sent in ["", HALF_A_REPLY] {
         let model = openai(&Server::start([Act::Stall(sent)])).timeout(Duration::from_millis(100));
         let error = call(&model, "Hi").unwrap_err();
-        assert_eq!(error.verdict(), Verdict::Retry);
+        assert_eq!(error.verdict(), Verdict::Unavailable);
         assert!(error.to_string().contains("timeout"), "{error}");
     }
 }

@@ -1,9 +1,10 @@
 //! What makes two model calls the same.
 
-use alloc::{format, string::ToString};
+use alloc::{string::ToString, vec::Vec};
 
 use fanlane::{CacheKey, Name, Scope};
 
+use super::content::{self, Piece};
 use crate::{Complete, Request};
 
 impl Request {
@@ -38,33 +39,29 @@ impl Request {
     ) -> CacheKey {
         let info = model.info();
         assert!(!info.name.is_empty(), "a cache key needs a named model; see `Complete::named`");
-        // No `..`, so that a new field cannot be forgotten here.
-        let Self {
-            system,
-            cache_system: _,
-            messages,
-            max_tokens,
-            temperature,
-            top_p,
-            stop_sequences,
-            schema,
-            extra,
-            headers,
-        } = self;
-        let mut key = CacheKey::new(operation, version, scope)
-            .model(info.name.to_string())
+        let mut content = Vec::new();
+        self.write_identity(|bytes| content.extend_from_slice(bytes));
+        CacheKey::new(operation, version, scope)
+            .model(&*info.name)
             .arg("address", &info.address)
-            .arg("settings", format!("{:?}", (max_tokens, temperature, top_p, stop_sequences)))
-            .arg("extra", serde_json::Value::from(extra.clone()))
-            .arg("headers", format!("{headers:?}"));
-        if let Some(system) = system {
-            key = key.arg("system", system);
-        }
-        if let Some(schema) = schema {
-            key = key.arg("schema", schema.as_value());
-        }
-        messages
-            .iter()
-            .fold(key, |key, turn| key.arg("role", turn.role.as_str()).arg("text", &turn.text))
+            .bytes("request", content)
+    }
+
+    /// Writes bytes that are the same for two requests exactly if they ask the same. They are the
+    /// same on every platform and in every release, so their hash can be stored.
+    pub(crate) fn write_identity(&self, mut write: impl FnMut(&[u8])) {
+        let mut write_whole = |bytes: &[u8]| {
+            write(&(bytes.len() as u64).to_le_bytes());
+            write(bytes);
+        };
+        content::request(self, &mut |label: &str, piece: Piece<'_>| {
+            write_whole(label.as_bytes());
+            match piece {
+                Piece::Start | Piece::Image | Piece::Document { .. } => write_whole(&[]),
+                Piece::Text(text) | Piece::JsonText(text) => write_whole(text.as_bytes()),
+                Piece::Json(value) => write_whole(value.to_string().as_bytes()),
+                Piece::Setting(bytes) => write_whole(bytes),
+            }
+        });
     }
 }

@@ -1,0 +1,131 @@
+//! What each reply and error means for a task, and for its next request.
+
+use alloc::{format, string::String, string::ToString};
+
+use fanlane::work::{Attempted, Feedback};
+use fanlane::{Failure, FailureKind, Verdict};
+
+use super::dialogue::Dialogue;
+use super::reader::{Complaint, Reader, Rejection};
+use crate::extract::without_reasoning;
+use crate::listener::Speaker;
+use crate::{Completion, ErrorKind, ModelError, ModelInfo, Request, StopReason, TextSink};
+
+pub(super) struct Exchange<'a, T> {
+    pub(super) dialogue: Dialogue<'a>,
+    reader: Reader<T>,
+    speaker: Option<Speaker>,
+    /// The reply that is being judged, here or by a validator further out.
+    reply: Option<Reply>,
+}
+
+/// What one call asked for. Beside a hedge, the dialogue may have moved on when it ends.
+#[derive(Clone, Copy)]
+pub(super) struct Sent {
+    revision: u32,
+    cap: u32,
+}
+
+struct Reply {
+    text: String,
+    remedy: Remedy,
+}
+
+/// What the model is asked to do if its reply is rejected.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Remedy {
+    Mend,
+    StartOver,
+    /// The request has been changed already, or will not be sent again.
+    None,
+}
+
+impl<'a, T> Exchange<'a, T> {
+    pub(super) fn new(dialogue: Dialogue<'a>, reader: Reader<T>) -> Self {
+        let speaker = dialogue.request().sink().map(TextSink::for_task);
+        Self { dialogue, reader, speaker, reply: None }
+    }
+
+    /// The request for a new call. A hedge is heard only once it has won.
+    pub(super) fn start_call(&self, is_hedge: bool) -> (Request, Sent) {
+        let mut request = self.dialogue.next_request();
+        request.sink = self.speaker.as_ref().filter(|_| !is_hedge).map(Speaker::start_call);
+        let sent = Sent { revision: self.dialogue.revision(), cap: request.output_cap() };
+        (request, sent)
+    }
+
+    pub(super) fn on_reply(
+        &mut self,
+        reply: Completion,
+        sent: Sent,
+        model: &ModelInfo,
+    ) -> Attempted<T, ModelError> {
+        let is_whole = matches!(reply.stop, StopReason::Finished | StopReason::ToolCalls);
+        if is_whole && self.dialogue.request().max_tokens.is_none() {
+            model.learned_cap.record(sent.cap, reply.usage.map(|usage| usage.output_tokens));
+        }
+
+        let invalid = |reason: String| Failure::new(FailureKind::Invalid).with_reason(reason);
+        let (result, remedy) = match self.reader.value(self.dialogue.request(), &reply) {
+            // A turn that calls tools cannot be shown again without their results.
+            Ok(value) if !reply.tool_calls.is_empty() => (Ok(value), Remedy::StartOver),
+            Ok(value) => (Ok(value), Remedy::Mend),
+            Err(Rejection::Invalid(Complaint { reason, is_about_a_part })) => (
+                Err(invalid(reason)),
+                if is_about_a_part { Remedy::Mend } else { Remedy::StartOver },
+            ),
+            Err(Rejection::CutOff) => {
+                let differs = sent.revision != self.dialogue.revision()
+                    || self.dialogue.make_room(sent.cap, is_mostly_reasoning(&reply));
+                let verdict = if differs { Verdict::Retry } else { Verdict::Fail };
+                let reason = format!("the reply was cut off; `max_tokens` is {}", sent.cap);
+                (Err(invalid(reason).with_verdict(verdict)), Remedy::None)
+            }
+            Err(Rejection::Declined) => {
+                let error = ModelError::new(ErrorKind::Declined, "the model declined to answer");
+                (Err(failure(error)), Remedy::None)
+            }
+        };
+        self.reply = Some(Reply { text: reply.text, remedy });
+        result
+    }
+
+    pub(super) fn on_error(&mut self, error: ModelError, sent: Sent) -> Failure<ModelError> {
+        let gave_way = error.refused_cap().is_some_and(|refused| {
+            sent.revision != self.dialogue.revision() || self.dialogue.give_way(refused.most)
+        });
+        failure(if gave_way { error.with_verdict(Verdict::Retry) } else { error })
+    }
+
+    /// Prepares the next request after a failed attempt.
+    pub(super) fn on_failed(&mut self, feedback: &mut Feedback<'_>) {
+        let Some(Reply { text, remedy }) = self.reply.take() else { return };
+        if remedy != Remedy::None && feedback.kind() == FailureKind::Invalid {
+            let shown = (remedy == Remedy::Mend).then(|| without_reasoning(&text));
+            let reason = feedback.reason().unwrap_or("invalid");
+            self.dialogue.complain(shown, reason, self.reader.wants_json);
+        }
+        feedback.keep_output(text);
+    }
+
+    pub(super) fn on_accepted(&self) {
+        if let (Some(speaker), Some(reply)) = (&self.speaker, &self.reply) {
+            speaker.conclude(without_reasoning(&reply.text));
+        }
+    }
+}
+
+/// A token is at least one byte of text, so tokens beyond the answer's bytes went on reasoning.
+fn is_mostly_reasoning(reply: &Completion) -> bool {
+    let arguments = reply.tool_calls.iter().map(|call| call.arguments.len());
+    let bytes = without_reasoning(&reply.text).trim().len() + arguments.sum::<usize>();
+    bytes == 0 || reply.usage.is_some_and(|usage| usage.output_tokens > bytes as u64)
+}
+
+fn failure(error: ModelError) -> Failure<ModelError> {
+    let verdict = error.verdict();
+    // A run that is stopped gives this reason to its other tasks.
+    let may_stop = matches!(verdict, Verdict::Stop | Verdict::MaybeFatal | Verdict::Unreachable);
+    let reason = may_stop.then(|| error.to_string());
+    reason.into_iter().fold(Failure::from_error(error).with_verdict(verdict), Failure::with_reason)
+}
