@@ -149,6 +149,7 @@ fn main() {
     flood(bench, "flood-quotes", "[x,\"'");
     flood(bench, "flood-fences", "```\n");
     flood(bench, "flood-comments", "<think>[/*</think>");
+    flood(bench, "flood-markup", "<think>a</think><tr>[THINK]◁[/THINK]");
     flood(bench, "flood-candidates", "```\n[]\n```\n");
 
     table.finish();

@@ -20,17 +20,19 @@ fuzz_target!(|reply: &str| {
         let message = error.to_string();
         assert!(message.chars().count() <= 400 && !message.contains('\n'));
     }
-    if let Ok(value) = &any {
-        assert!(value.is_array() || value.is_object());
-    }
+    assert_ne!(any, Ok(Value::Null));
 
     let Ok(strict @ (Value::Array(_) | Value::Object(_))) = serde_json::from_str(reply) else {
         return;
     };
+    let may_be_latex = reply.contains("\\b") || reply.contains("\\f");
+    if may_be_latex && any.is_err() {
+        return;
+    }
     assert!(any == Ok(strict) || matches!(any, Err(ExtractError::DuplicateKey { .. })));
 
     // Prose takes the reply off the quick path and through the scanner, to the same end.
-    let wrapped = format!("So: {reply}.");
+    let wrapped = format!("So:\n{reply}\nThat is all.");
     assert_eq!(extract(&wrapped), any);
     assert_eq!(extract(&wrapped), node);
 

@@ -1,6 +1,6 @@
 //! Why a reply gave no value, in words that can go back to the model.
 
-use alloc::string::String;
+use alloc::{format, string::String};
 use core::fmt;
 
 use super::{MAX_BYTES, MAX_DEPTH};
@@ -38,15 +38,25 @@ pub enum ExtractError {
         /// The key, such as `items[2].priority`.
         path: String,
     },
-    /// Two different values fit, and neither outranks the other.
+    /// Two different values fit.
     Ambiguous,
     /// The reply is longer than 16 MiB.
     TooLong,
     /// Objects and arrays nest more than 127 deep.
     TooDeep,
+    /// The [`Schema`](crate::Schema) is invalid or cannot be checked, so no reply would do.
+    #[non_exhaustive]
+    BadSchema {
+        /// What is wrong with it.
+        message: String,
+    },
 }
 
 impl ExtractError {
+    pub(crate) fn bad_schema(message: &str) -> Self {
+        Self::BadSchema { message: abridge(message, MESSAGE_CHARS) }
+    }
+
     pub(crate) fn wrong_shape(path: &str, message: &str) -> Self {
         Self::WrongShape {
             path: abridge(path, PATH_CHARS),
@@ -73,11 +83,21 @@ impl fmt::Display for ExtractError {
             Self::Ambiguous => f.write_str("the reply has several different JSON answers, not one"),
             Self::TooLong => write!(f, "the reply is longer than {} MiB", MAX_BYTES >> 20),
             Self::TooDeep => write!(f, "the JSON nests more than {MAX_DEPTH} levels deep"),
+            Self::BadSchema { message } => write!(f, "the schema cannot be used: {message}"),
         }
     }
 }
 
 impl core::error::Error for ExtractError {}
+
+/// The complaint about an object that has keys, but none of `wanted`.
+#[cold]
+pub(crate) fn no_key_used(wanted: &[&str]) -> String {
+    match wanted {
+        [] => "expected an object with no keys".into(),
+        _ => format!("expected an object with keys among `{}`", wanted.join("`, `")),
+    }
+}
 
 /// Characters kept of a path.
 pub(super) const PATH_CHARS: usize = 100;

@@ -9,6 +9,8 @@ const INLINE: usize = 16;
 #[derive(Default)]
 pub(super) struct Keys {
     count: usize,
+    /// How many of them the type ignored.
+    pub(super) unused: usize,
     first: [u64; INLINE],
     rest: Vec<u64>,
 }
@@ -21,6 +23,11 @@ impl Keys {
             None => self.rest.push(fingerprint),
         }
         self.count += 1;
+    }
+
+    #[inline]
+    pub(super) fn are_all_unused(&self) -> bool {
+        self.count > 0 && self.unused == self.count
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! Finds the one JSON value that a model's reply means.
 //!
 //! [`scan`] walks the prose and lists the candidates, which [`rewrite`] has turned into strict
-//! JSON. [`choose`] offers each to the wanted type, through serde_json under the checks of
+//! JSON. [`choose`] offers each to the [`wanted`] type, through serde_json under the checks of
 //! [`strict`].
 
 mod choose;
@@ -9,32 +9,42 @@ mod error;
 mod fence;
 mod keys;
 mod lex;
+mod prose;
 pub(crate) mod reasoning;
 mod rewrite;
+mod scalar;
 mod scan;
 mod strict;
 mod tree;
+mod wanted;
 
+use alloc::string::ToString;
 use core::marker::PhantomData;
 
 use serde::de::DeserializeOwned;
 
 pub use error::ExtractError;
+pub(crate) use error::no_key_used;
 pub(crate) use reasoning::without_reasoning;
+pub(crate) use wanted::Check;
 
 /// The longest reply, far above any model's output cap.
 const MAX_BYTES: usize = 16 << 20;
 
 /// The deepest nesting, which is also the deepest that serde_json reads.
-const MAX_DEPTH: u32 = 127;
+pub(crate) const MAX_DEPTH: u32 = 127;
 
 /// Reads the one value of type `T` in a model's reply, and never guesses.
 ///
-/// - Text in `<think>` or `<thinking>` is never the answer, also when only the closing tag came
-///   back.
+/// - Reasoning, as in `<think>` or `[THINK]`, is never the answer, also when only its closing
+///   marker came back.
 /// - A candidate is a top-level object or array. One that does not fit `T` is skipped, and a value
-///   inside another, be that whole, broken or cut off, is no candidate.
-/// - A candidate in a code fence beats one in prose.
+///   inside another, be that whole, broken or cut off, is no candidate. Nor is `[]`, `{}` or `[1]`
+///   inside a line of prose.
+/// - An object with keys, none of which `T` uses, does not fit.
+/// - Two different values that fit are ambiguous, whether or not one is in a code fence.
+/// - A reply that is nothing but a number, a truth value, a quoted string or an enum's variant is
+///   that value.
 /// - Slips with one meaning are accepted: trailing commas, comments, single quotes, bare keys,
 ///   `True`, `False` and `None`, and raw line breaks and tabs in a string.
 /// - Nothing is coerced or completed, and an array is not a struct. The exception is in the fields
@@ -67,20 +77,21 @@ pub fn extract<T: DeserializeOwned>(reply: &str) -> Result<T, ExtractError> {
     if is_bracketed && reply.len() <= MAX_BYTES {
         let watch = strict::Watch::default();
         if let Ok(value) = strict::read(reply, &watch) {
-            if !watch.suspects_repeated_key() {
+            if !watch.suspects_repeated_key() && !watch.suspects_latex() {
                 return Ok(value);
             }
         }
     }
-    choose::choose(reply, &choose::Typed(PhantomData))
+    choose::choose(reply, &wanted::Typed(PhantomData))
 }
 
-/// Like [`extract`], where a candidate fits if `read` accepts it. With `is_object`, it accepts no
-/// array.
-pub(crate) fn extract_with<T>(
-    reply: &str,
-    is_object: bool,
-    read: impl Fn(serde_json::Value) -> Result<T, ExtractError>,
-) -> Result<T, ExtractError> {
-    choose::choose(reply, &choose::Checked { read, is_object })
+/// Like [`extract`], where a candidate fits if it passes `check`.
+pub(crate) fn extract_with<T>(reply: &str, check: impl Check<T>) -> Result<T, ExtractError> {
+    choose::choose(reply, &wanted::Checked(check))
+}
+
+/// Reads a `T` from a value that [`extract_with`] found, by the rules of [`extract`].
+pub(crate) fn convert<T: DeserializeOwned>(value: &serde_json::Value) -> Result<T, ExtractError> {
+    let json = value.to_string();
+    wanted::fit(&json)?.ok_or_else(|| wanted::wrong_shape::<T>(&json))
 }

@@ -58,17 +58,26 @@ pub(super) const MARKER_BYTES: [[bool; 256]; 2] = {
 /// opens with none comes back as it is.
 pub(crate) fn without_reasoning(reply: &str) -> &str {
     let mut opening = Opening::default();
-    let mut start = opening.answer_start(reply);
+    opening.answer_start(reply);
     if !opening.has_reasoning {
         // Some chat templates put the opening marker in the prompt.
         let Some(marker) = lone_closing_marker(reply) else { return reply };
         opening = Opening { at: marker.end, has_reasoning: true, ..Opening::default() };
-        start = opening.answer_start(reply);
+        opening.answer_start(reply);
     }
-    let answer = match (start, opening.open) {
-        (_, Some(_)) => return "",
-        (start, None) => &reply[start.unwrap_or(opening.at)..],
-    };
+    match opening.open {
+        Some(_) => "",
+        None => without_last_token(&reply[opening.at..]),
+    }
+}
+
+/// Whether the answer stops where `rest` starts.
+pub(super) fn ends_answer(rest: &[u8]) -> bool {
+    rest.is_empty() || AFTER_ANSWER.iter().any(|token| compare(token, rest) != Match::No)
+}
+
+/// The answer without the token that ends it in some forms.
+pub(super) fn without_last_token(answer: &str) -> &str {
     let trimmed = answer.trim_end();
     let before = |token: &&str| {
         let (before, end) = trimmed.split_at_checked(trimmed.len().checked_sub(token.len())?)?;
@@ -170,6 +179,9 @@ pub(super) fn may_start_marker(byte: u8) -> bool {
 pub(super) fn skip_framing(bytes: &[u8], mut at: usize) -> usize {
     'skip: loop {
         at = skip_space(bytes, at);
+        if !bytes.get(at).is_some_and(|&byte| byte == b'<' || !byte.is_ascii()) {
+            return at;
+        }
         for token in BEFORE_ANSWER.iter().chain(&["\u{feff}"]) {
             if let Match::Whole(length) = compare(token, &bytes[at..]) {
                 at += length;

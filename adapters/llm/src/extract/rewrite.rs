@@ -14,6 +14,8 @@ pub(super) enum Expect {
     Key,
     Colon,
     Separator,
+    /// A string like the one that was found, with no stray backslash or control character.
+    Escaped,
 }
 
 impl Expect {
@@ -23,6 +25,7 @@ impl Expect {
             Self::Key => "a key",
             Self::Colon => "`:`",
             Self::Separator => "`,` or the matching closing bracket",
+            Self::Escaped => r"valid escapes, with a backslash of the text written as `\\`,",
         }
     }
 }
@@ -133,7 +136,7 @@ pub(super) fn rewrite(text: &str, start: usize, json: &mut String) -> Result<usi
                     json.push_str(&source[1..source.len() - 1]);
                     json.push('"');
                 } else if push_string(source, json).is_none() {
-                    break Cause::Unexpected(expect);
+                    break Cause::Unexpected(Expect::Escaped);
                 }
                 match expect {
                     Expect::Key => Expect::Colon,
@@ -178,7 +181,7 @@ const LITERALS: [(&str, &str); 6] = [
     ("None", "null"),
 ];
 
-fn scalar(word: &str) -> Option<&str> {
+pub(super) fn scalar(word: &str) -> Option<&str> {
     if is_number(word.as_bytes()) {
         return Some(word);
     }
@@ -218,8 +221,8 @@ fn is_bare_key(word: &str) -> bool {
 }
 
 /// Appends a quoted string as JSON, unless it has an escape or a control character of no one
-/// meaning, such as the `\d` of a path or a pattern.
-fn push_string(source: &str, json: &mut String) -> Option<()> {
+/// meaning, such as the `\d` of a path or a pattern, or the `\f` of LaTeX's `\frac`.
+pub(super) fn push_string(source: &str, json: &mut String) -> Option<()> {
     let mut rest = &source[1..source.len() - 1];
     json.push('"');
     loop {
@@ -233,6 +236,7 @@ fn push_string(source: &str, json: &mut String) -> Option<()> {
             [b'\r', ..] => (1, "\\r"),
             [b'\t', ..] => (1, "\\t"),
             [b'\\', b'\'', ..] => (2, "'"),
+            [b'\\', b'b' | b'f', letter, ..] if letter.is_ascii_alphabetic() => return None,
             [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => (2, &rest[..2]),
             [b'\\', b'u', hex @ ..] if hex.get(..4)?.iter().all(u8::is_ascii_hexdigit) => {
                 (6, &rest[..6])

@@ -14,7 +14,8 @@ use super::fence::Fence;
 use super::lex::{
     Bracket, Quoted, byte_after, byte_before, comment_end, is_word, quoted, skip_space, skip_while,
 };
-use super::reasoning::{MARKER_BYTES, Marker, skip_framing};
+use super::prose::Place;
+use super::reasoning::{MARKER_BYTES, Marker, ends_answer, skip_framing};
 use super::rewrite::{Cause, Expect, Stop, rewrite};
 
 /// A top-level object or array, or an attempt at one.
@@ -27,7 +28,7 @@ pub(super) struct Found {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Form {
-    Whole,
+    Whole(Place),
     /// Valid up to the end of the reply or of its fence.
     Unfinished,
     /// Has a syntax error at this offset in the reply.
@@ -41,9 +42,12 @@ pub(super) enum Form {
 pub(super) struct Scan {
     pub(super) found: Vec<Found>,
     pub(super) json: String,
+    /// Where the reasoning that opens the reply ends.
+    pub(super) text_start: usize,
 }
 
 pub(super) fn scan(reply: &str) -> Result<Scan, ExtractError> {
+    let text_start = skip_framing(reply.as_bytes(), 0);
     let mut scanner = Scanner {
         reply,
         bytes: reply.as_bytes(),
@@ -54,10 +58,13 @@ pub(super) fn scan(reply: &str) -> Result<Scan, ExtractError> {
         broken: None,
         abandoned: None,
         doubted: 0,
+        text_start,
+        floor: text_start,
     };
     scanner.run()?;
-    scanner.found.retain(|found| found.form != Form::Whole || found.json.start >= scanner.doubted);
-    Ok(Scan { found: scanner.found, json: scanner.json })
+    let Scanner { mut found, json, doubted, text_start, .. } = scanner;
+    found.retain(|found| !matches!(found.form, Form::Whole(_)) || found.json.start >= doubted);
+    Ok(Scan { found, json, text_start })
 }
 
 struct Scanner<'a> {
@@ -73,6 +80,9 @@ struct Scanner<'a> {
     abandoned: Option<(Bracket, usize)>,
     /// The values in `json` before this offset may be reasoning.
     doubted: usize,
+    text_start: usize,
+    /// Where the last reasoning ended, or the last fence opened.
+    floor: usize,
 }
 
 /// The outermost of the open brackets that is known to be JSON and not prose.
@@ -84,11 +94,11 @@ struct Broken {
 
 impl Scanner<'_> {
     fn run(&mut self) -> Result<(), ExtractError> {
-        let mut at = self.skip_lone_string(0);
+        let mut at = self.skip_lone_string(self.text_start);
         loop {
             at = skip_while(self.bytes, at, |byte| !SIGNIFICANT[usize::from(byte)]);
             if let Some(marker) = Marker::at(self.bytes, at) {
-                at = self.reasoning(marker)?;
+                at = self.reasoning(at, marker)?;
                 continue;
             }
             at = match self.bytes.get(at) {
@@ -122,7 +132,8 @@ impl Scanner<'_> {
                     self.not_prose_after_all(at);
                 }
                 self.reopen_if_member(end);
-                self.record(Form::Whole, json_start);
+                let place = Place::of(self.bytes, at..end, self.floor, self.fence.is_some());
+                self.record(Form::Whole(place), json_start);
                 Ok(end)
             }
             Err(stop) => self.stopped(at, json_start, &stop),
@@ -169,7 +180,7 @@ impl Scanner<'_> {
         at + 1
     }
 
-    fn reasoning(&mut self, marker: Marker) -> Result<usize, ExtractError> {
+    fn reasoning(&mut self, start: usize, marker: Marker) -> Result<usize, ExtractError> {
         let end = if marker.closing {
             // The opening marker was in the prompt, so all up to here was reasoning.
             self.found.clear();
@@ -179,7 +190,11 @@ impl Scanner<'_> {
         } else {
             self.skip_reasoning(marker).ok_or(ExtractError::Truncated)?
         };
-        Ok(self.skip_lone_string(skip_framing(self.bytes, end)))
+        self.floor = skip_framing(self.bytes, end);
+        if marker.closing || start == self.text_start {
+            self.text_start = self.floor;
+        }
+        Ok(self.skip_lone_string(self.floor))
     }
 
     /// Finds the end of the closing marker. Values are read only so that their strings are skipped.
@@ -210,7 +225,11 @@ impl Scanner<'_> {
             }
             self.fence = fence;
         }
-        self.skip_lone_string(skip_while(self.bytes, run.end, |byte| byte.is_ascii_alphanumeric()))
+        let code = skip_while(self.bytes, run.end, |byte| byte.is_ascii_alphanumeric());
+        if self.fence.is_some() {
+            self.floor = code;
+        }
+        self.skip_lone_string(code)
     }
 
     /// Skips a string between open brackets. In prose, quotation marks mean nothing.
@@ -256,7 +275,7 @@ impl Scanner<'_> {
         if self.bytes.get(start) == Some(&b'"') {
             if let Quoted::Closed { end, .. } = quoted(self.bytes, start) {
                 let next = skip_space(self.bytes, end);
-                if next == self.bytes.len() || Fence::at(self.bytes, next).is_some() {
+                if ends_answer(&self.bytes[next..]) || Fence::at(self.bytes, next).is_some() {
                     return end;
                 }
             }

@@ -1,5 +1,6 @@
-//! serde_json with two more checks at every depth: an array is not a struct, and a repeated key
-//! does not go unnoticed. They ride along with the one pass that builds the value.
+//! serde_json with more checks at every depth: an array is not a struct, nor is an object with
+//! none of its keys, and a repeated key or unescaped LaTeX does not go unnoticed. They ride along
+//! with the one pass that builds the value.
 
 use alloc::string::String;
 use core::cell::Cell;
@@ -10,6 +11,7 @@ use serde::de::{
     Unexpected, VariantAccess, Visitor,
 };
 
+use super::error::no_key_used;
 use super::keys::{Keys, fingerprint};
 
 #[inline]
@@ -28,17 +30,26 @@ pub(super) fn read_with_path<T: DeserializeOwned>(
     serde_path_to_error::deserialize(Watch::default().over(&mut reader, Role::Value))
 }
 
-/// What a read has seen of the keys.
+/// What a read has seen.
 #[derive(Default)]
 pub(super) struct Watch {
     last_key: Cell<u64>,
     suspicious: Cell<bool>,
+    /// A string has a backspace or a form feed, which `rewrite` may refuse as LaTeX.
+    has_control: Cell<bool>,
+    /// The type had no use for the value that was just read.
+    ignored: Cell<bool>,
 }
 
 impl Watch {
     #[inline]
     pub(super) fn suspects_repeated_key(&self) -> bool {
         self.suspicious.get()
+    }
+
+    #[inline]
+    pub(super) fn suspects_latex(&self) -> bool {
+        self.has_control.get()
     }
 
     #[inline]
@@ -102,7 +113,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<'_, D> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, D::Error> {
-        let visitor = ObjectOnly(self.watch.over(visitor, Role::Value));
+        let visitor = Struct { visitor: self.watch.over(visitor, Role::Value), fields };
         self.inner.deserialize_struct(name, fields, visitor)
     }
 
@@ -118,7 +129,10 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<'_, D> {
     /// Visits the value, where serde_json would skip it and its keys unseen.
     #[inline]
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
-        self.deserialize_any(visitor)
+        let (watch, role) = (self.watch, self.role);
+        let value = self.deserialize_any(visitor);
+        watch.ignored.set(role == Role::Value);
+        value
     }
 }
 
@@ -147,11 +161,20 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Strict<'_, V> {
         visit_i128(value: i128) => &value.to_le_bytes();
         visit_u128(value: u128) => &value.to_le_bytes();
         visit_f64(value: f64) => &value.to_le_bytes();
-        visit_str(value: &str) => value.as_bytes();
         visit_borrowed_str(value: &'de str) => value.as_bytes();
         visit_string(value: String) => value.as_bytes();
         visit_bytes(value: &[u8]) => value;
         visit_borrowed_bytes(value: &'de [u8]) => value;
+    }
+
+    /// serde_json lends a string that has no escape, so only those with one come here.
+    #[inline]
+    fn visit_str<E: Error>(self, value: &str) -> Result<V::Value, E> {
+        self.note_key(value.as_bytes());
+        if memchr::memchr2(0x08, 0x0c, value.as_bytes()).is_some() {
+            self.watch.has_control.set(true);
+        }
+        self.inner.visit_str(value)
     }
 
     #[inline]
@@ -181,13 +204,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Strict<'_, V> {
 
     #[inline]
     fn visit_map<A: MapAccess<'de>>(self, inner: A) -> Result<V::Value, A::Error> {
-        let (watch, mut keys) = (self.watch, Keys::default());
-        let value = self.inner.visit_map(Members { inner, watch, keys: &mut keys });
-        // Also after an error, which the repeat itself may have caused.
-        if keys.has_repeat() {
-            watch.suspicious.set(true);
-        }
-        value
+        self.visit_members(inner, &mut Keys::default())
     }
 
     #[inline]
@@ -197,12 +214,32 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Strict<'_, V> {
     }
 }
 
+impl<'de, V: Visitor<'de>> Strict<'_, V> {
+    #[inline]
+    fn visit_members<A: MapAccess<'de>>(
+        self,
+        inner: A,
+        keys: &mut Keys,
+    ) -> Result<V::Value, A::Error> {
+        let watch = self.watch;
+        let value = self.inner.visit_map(Members { inner, watch, keys });
+        // Also after an error, which the repeat itself may have caused.
+        if keys.has_repeat() {
+            watch.suspicious.set(true);
+        }
+        value
+    }
+}
+
 const OBJECT: &str = "an object";
 
-/// A struct's visitor without its `visit_seq`.
-struct ObjectOnly<V>(V);
+/// A struct's visitor, which takes no array, and no object that is about something else.
+struct Struct<'w, V> {
+    visitor: Strict<'w, V>,
+    fields: &'static [&'static str],
+}
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for ObjectOnly<V> {
+impl<'de, V: Visitor<'de>> Visitor<'de> for Struct<'_, V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -211,7 +248,12 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for ObjectOnly<V> {
 
     #[inline]
     fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<V::Value, A::Error> {
-        self.0.visit_map(members)
+        let mut keys = Keys::default();
+        let value = self.visitor.visit_members(members, &mut keys);
+        if keys.are_all_unused() && value.is_ok() {
+            return Err(Error::custom(no_key_used(self.fields)));
+        }
+        value
     }
 }
 
@@ -259,7 +301,9 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Members<'_, A> {
 
     #[inline]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        self.inner.next_value_seed(self.watch.over(seed, Role::Value))
+        let value = self.inner.next_value_seed(self.watch.over(seed, Role::Value));
+        self.keys.unused += usize::from(self.watch.ignored.replace(false));
+        value
     }
 }
 
@@ -298,6 +342,7 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Strict<'_, A> {
         fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, A::Error> {
-        self.inner.struct_variant(fields, ObjectOnly(self.watch.over(visitor, self.role)))
+        self.inner
+            .struct_variant(fields, Struct { visitor: self.watch.over(visitor, self.role), fields })
     }
 }

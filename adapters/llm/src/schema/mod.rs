@@ -1,18 +1,24 @@
 //! JSON Schemas: what goes to a provider, and the check of what comes back.
 
-mod check;
+mod nulls;
+mod read;
 mod rewrite;
+#[cfg_attr(any(not(feature = "jsonschema"), target_os = "none"), path = "no_validator.rs")]
+mod validator;
 
-use alloc::{format, string::String, string::ToString};
+use alloc::{format, string::String};
+use core::fmt;
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use check::Effort;
+use nulls as check;
+use read::Reader;
 pub use rewrite::Dialect;
+use validator::LazyValidator;
 
+use crate::ExtractError;
 use crate::extract::extract_with;
-use crate::{ExtractError, extract};
 
 /// Providers want an object at the root, so any other value travels under this key.
 const WRAPPER_KEY: &str = "value";
@@ -30,19 +36,22 @@ const WRAPPER_KEY: &str = "value";
 /// assert_eq!(schema.extract(r#"{"value": [1, 2]}"#), Ok(vec![1, 2]));
 /// assert!(schema.extract::<Vec<u8>>(r#"{"value": [0]}"#).is_err());
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Schema(Value);
+#[derive(Clone)]
+pub struct Schema {
+    value: Value,
+    validator: LazyValidator,
+}
 
 impl Schema {
     /// The schema of what `T` deserializes from.
     #[cfg(feature = "schemars")]
     pub fn of<T: schemars::JsonSchema + ?Sized>() -> Self {
-        Self(schemars::SchemaGenerator::default().into_root_schema_for::<T>().into())
+        Value::from(schemars::SchemaGenerator::default().into_root_schema_for::<T>()).into()
     }
 
     /// The schema as it was given.
     pub fn as_value(&self) -> &Value {
-        &self.0
+        &self.value
     }
 
     /// The schema within a provider's restrictions. Constraints that the provider refuses move
@@ -51,17 +60,17 @@ impl Schema {
     /// `None` means that the provider cannot express it, as with a map. Put the
     /// [`instruction`](Self::instruction) in the prompt instead.
     pub fn rewrite(&self, dialect: Dialect) -> Option<Value> {
-        rewrite::rewrite(&self.0, dialect)
+        rewrite::rewrite(&self.value, dialect)
     }
 
     /// A sentence that asks for JSON of this schema.
     pub fn instruction(&self) -> String {
-        if self.has_object_root() || self.0["type"] == "array" {
-            format!("Reply with only JSON that fits this schema: {}", self.0)
+        if self.has_object_root() || self.value["type"] == "array" {
+            format!("Reply with only JSON that fits this schema: {}", self.value)
         } else {
             format!(
                 "Reply with only {{\"{WRAPPER_KEY}\": X}}, where X fits this schema: {}",
-                self.0
+                self.value
             )
         }
     }
@@ -70,48 +79,43 @@ impl Schema {
     /// It undoes what [`rewrite`](Self::rewrite) asked for: the wrapper, and `null` for a field left
     /// out.
     ///
-    /// The check covers types, `enum`, `const`, properties, items, bounds on numbers and sizes,
-    /// `uniqueItems`, the combinators and local `$ref`s. It does not cover `pattern`, `format`,
-    /// `multipleOf` or conditionals: use a validator for those.
+    /// Every keyword is checked, and each `format` that the standard names. References to other
+    /// documents are not followed.
     ///
     /// # Errors
-    /// Unless the reply has exactly one value that fits both the schema and `T`.
+    /// Unless the reply has exactly one value that fits both the schema and `T`. With
+    /// [`ExtractError::BadSchema`] if the schema is invalid, or without the `jsonschema` feature.
     pub fn extract<T: DeserializeOwned>(&self, reply: &str) -> Result<T, ExtractError> {
-        let effort = Effort::default();
-        let value = extract_with(reply, self.has_object_root(), |found| self.read(found, &effort))?;
-        // A candidate that could not be checked may have been a second answer.
-        effort.check().map(|()| value)
+        extract_with(reply, self.reader()?)
     }
 
-    fn read<T: DeserializeOwned>(
-        &self,
-        mut found: Value,
-        effort: &Effort,
-    ) -> Result<T, ExtractError> {
-        #[derive(serde::Deserialize)]
-        struct Wrapper<T> {
-            value: T,
-        }
-
-        let is_wrapped = !self.has_object_root()
-            && found.as_object().is_some_and(|map| map.len() == 1 && map.contains_key(WRAPPER_KEY));
-        if is_wrapped {
-            check::conform(&mut found[WRAPPER_KEY], &self.0, WRAPPER_KEY, effort)?;
-            extract(&found.to_string()).map(|Wrapper { value }| value)
-        } else {
-            check::conform(&mut found, &self.0, "", effort)?;
-            extract(&found.to_string())
-        }
+    fn reader(&self) -> Result<Reader<'_>, ExtractError> {
+        let validator = self.validator.get(&self.value).map_err(ExtractError::bad_schema)?;
+        Ok(Reader { schema: &self.value, validator })
     }
 
     fn has_object_root(&self) -> bool {
-        is_plain_object(&self.0)
+        is_plain_object(&self.value)
     }
 }
 
 impl From<Value> for Schema {
     fn from(schema: Value) -> Self {
-        Self(schema)
+        Self { value: schema, validator: LazyValidator::default() }
+    }
+}
+
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        self.value == other.value
+    }
+}
+
+impl Eq for Schema {}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Schema").field(&self.value).finish()
     }
 }
 

@@ -37,6 +37,7 @@ fn a_cut_off_rival_refuses_the_whole_candidate_before_it() {
             "@A {\"rank\": 2, \"rank\": 2, \"name",
         ],
     );
+    fails::<City>("Truncated", &["```\n@A\n```\nOr rather {\"name\": \"Li"]);
     fails::<Vec<i64>>("Truncated", &["As [1] says: [4, 5"]);
 }
 
@@ -47,7 +48,6 @@ fn a_cut_off_value_that_could_not_have_won_is_skipped() {
         &[
             "@A Sources: [1",
             "@A then {\"rank\": \"high\", \"na",
-            "```\n@A\n```\nUnlike {\"name\": \"Li",
             "```\n{\"name\": \"Li\",\n```\nAgain:\n```\n@A\n```",
         ],
     );

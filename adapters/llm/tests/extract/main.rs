@@ -4,6 +4,8 @@ mod broken;
 mod errors;
 mod limits;
 mod properties;
+mod reasoning;
+mod scalars;
 mod slips;
 mod types;
 mod wrapping;

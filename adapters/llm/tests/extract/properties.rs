@@ -18,7 +18,7 @@ const BEFORE: &[&str] = &[
     ":-[ well\n",
     "<think>[0] {\"a\": </think>\n",
     "[0]</thinking>",
-    "[0]\n```json\n",
+    "By [0]:\n```json\n",
     "{form: <text>} ",
 ];
 
@@ -88,6 +88,12 @@ fn sloppy(rng: &mut Rng, value: &Value) -> String {
     }
 }
 
+/// Whether a value needs a line of its own, as it would be punctuation in a line of prose.
+fn is_short(value: &Value) -> bool {
+    *value == json!({})
+        || matches!(value.as_array().map(Vec::as_slice), Some([] | [Value::Number(_)]))
+}
+
 /// Runs `check` on a random value and a sloppy spelling of it.
 fn for_each_case(check: impl Fn(&mut Rng, Value, String)) {
     for seed in 0..CASES {
@@ -102,7 +108,8 @@ fn for_each_case(check: impl Fn(&mut Rng, Value, String)) {
 fn a_value_survives_slips_and_surroundings() {
     for_each_case(|rng, value, written| {
         let after = pick(rng, &["", "\n```", " That's all [end]."]);
-        let reply = format!("{}{written}{after}", pick(rng, BEFORE));
+        let gap = if is_short(&value) { "\n" } else { "" };
+        let reply = format!("{}{gap}{written}{gap}{after}", pick(rng, BEFORE));
         assert_eq!(extract(&reply), Ok(value), "{reply}");
     });
 }
@@ -111,7 +118,8 @@ fn a_value_survives_slips_and_surroundings() {
 fn two_values_agree_or_are_ambiguous() {
     for_each_case(|rng, value, written| {
         let other = if rng.bool() { value.clone() } else { container(rng, 1) };
-        let reply = format!("{written} or {}", sloppy(rng, &other));
+        let gap = if is_short(&value) || is_short(&other) { "\n" } else { " " };
+        let reply = format!("{written}{gap}or{gap}{}", sloppy(rng, &other));
         let expected = if other == value { Ok(value) } else { Err(ExtractError::Ambiguous) };
         assert_eq!(extract(&reply), expected, "{reply}");
     });
@@ -142,7 +150,10 @@ fn noise_gives_a_value_or_a_short_error() {
     for_each_case(|rng, _, _| {
         let reply = text(rng, 40);
         match extract::<Value>(&reply) {
-            Ok(value) => assert!(value.is_array() || value.is_object(), "{reply}"),
+            Ok(value) => {
+                let is_alone = reply.trim_end_matches(['\n', ' ', '`']).ends_with(['"', '\'', '1']);
+                assert!(value.is_array() || value.is_object() || is_alone, "{reply}");
+            }
             Err(error) => assert!(error.to_string().chars().count() <= 400, "{reply}"),
         }
     });

@@ -83,3 +83,19 @@ fn slips_with_several_meanings_are_refused() {
         ],
     );
 }
+
+#[test]
+fn unescaped_latex_is_refused() {
+    let replies = [
+        r#"{"name": "\frac{a}{b}", "rank": 1}"#,
+        r#"So: {name: 'the \beta band', rank: 1}"#,
+        r#"{"name": "", "rank": 1, "\bar x": 1}"#,
+        r#"{"name": "", "rank": 1, "notes": ["\forall x"]}"#,
+    ];
+    fails::<crate::City>("Malformed", &replies);
+    fails::<String>("", &[r#""\frac{a}{b}""#]);
+    assert!(crate::error::<Value>(replies[0]).to_string().contains(r"written as `\\`"));
+    for json in [r#"["\\frac \\beta"]"#, r#"["\f \b1 \b"]"#, r#"["\u000cr \nabla \tab"]"#] {
+        gives::<Value>(json, &[json, &format!("So: {json}")]);
+    }
+}

@@ -125,3 +125,41 @@ fn a_key_repeated_with_the_same_value_counts_once() {
         extract::<BTreeMap<char, u128>>("{a: 100000000000000000001, a: 100000000000000000001}");
     assert_eq!(long, Ok(BTreeMap::from([('a', 100_000_000_000_000_000_001)])));
 }
+
+#[derive(Debug, PartialEq, Deserialize)]
+struct Address {
+    #[serde(alias = "town")]
+    city: Option<String>,
+    #[serde(default)]
+    near: Vec<Address>,
+}
+
+#[test]
+fn an_object_with_none_of_a_structs_keys_does_not_fit() {
+    fails::<Address>(
+        "WrongShape",
+        &[
+            r#"{"address": {"city": "Oslo"}}"#,
+            "So: {City: 'Oslo', zip: [1]}",
+            "{city: 'Oslo', near: [{}, {error: 'unknown'}]}",
+        ],
+    );
+    gives::<Address>("{}", &["{}", "{city: null, why: {a: 1}}", "{why: 1, near: []}"]);
+    gives::<Address>(r#"{"city": "Oslo"}"#, &["Given {unit: 'km'}, {town: 'Oslo', zip: 1}"]);
+    gives::<Address>(r#"{"near": [{"city": "Oslo"}]}"#, &["{near: [{city: 'Oslo', zip: 1}]}"]);
+    let message = crate::error::<Vec<Address>>("[{zip: 1}]").to_string();
+    assert!(message.contains("`[0]`: expected an object with keys among `city`"), "{message}");
+}
+
+#[test]
+fn a_map_and_a_flattened_field_use_every_key() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Letter {
+        to: Option<String>,
+        #[serde(flatten)]
+        address: Address,
+    }
+    gives::<Letter>(r#"{"city": "Oslo"}"#, &["{town: 'Oslo'}"]);
+    let keys = extract::<BTreeMap<String, serde::de::IgnoredAny>>("{a: 1}").unwrap();
+    assert!(keys.contains_key("a"));
+}

@@ -70,28 +70,28 @@ fn candidates_that_do_not_fit_are_skipped() {
 }
 
 #[test]
-fn a_fenced_candidate_beats_one_in_prose() {
-    gives::<City>(
-        "@A",
-        &[
-            "@B\n```json\n@A\n```",
-            "```\n@A\n```\n@B",
-            "@B ```json@A``` @B",
-            "@B\n~~~json\n@A\n~~~\n@B",
-            "@B\r\n  ```JSON5\r\n@A\r\n  ```\r\n@B",
-            "@B Here: ```json\n@A```Unlike @B",
-            "@B\n```json title=\"city\"\n@A",
-            "@B\n````md\n```\n@A\n```\n````\n@B",
-            "```sh\nls\n```\n@B\n```\n@A\n```",
-            "I use ``` marks, unlike @B.\n```json\n@A\n```",
-            "```\nnever closed\n```json\n@A\n```\n@B",
-            "@B or {\"name\": \"Rome\", \"rank\": 3}?\n```\n@A\n```",
-        ],
-    );
+fn a_fence_does_not_settle_which_of_two_values_is_meant() {
+    let replies = [
+        "@B\n```json\n@A\n```",
+        "```\n@A\n```\n@B",
+        "@B ```json@A``` @B",
+        "@B\n~~~json\n@A\n~~~\n@B",
+        "@B\r\n  ```JSON5\r\n@A\r\n  ```\r\n@B",
+        "@B Here: ```json\n@A```Unlike @B",
+        "@B\n```json title=\"city\"\n@A",
+        "@B\n````md\n```\n@A\n```\n````\n@B",
+        "```sh\nls\n```\n@B\n```\n@A\n```",
+        "I use ``` marks, unlike @B.\n```json\n@A\n```",
+        "```\nnever closed\n```json\n@A\n```\n@B",
+    ];
+    fails::<City>("Ambiguous", &replies);
+    for reply in replies {
+        gives::<City>("@A", &[&reply.replace("@B", "@A"), &reply.replace("@B", "{unit: 'km'}")]);
+    }
 }
 
 #[test]
-fn different_candidates_of_one_rank_are_ambiguous() {
+fn different_candidates_are_ambiguous() {
     fails::<City>(
         "Ambiguous",
         &[
@@ -106,8 +106,60 @@ fn different_candidates_of_one_rank_are_ambiguous() {
     );
     fails::<Vec<u128>>(
         "Ambiguous",
-        &["[1, 2] [2, 1]", "[] [0]", "[100000000000000000000001] [100000000000000000000002]"],
+        &["[1, 2] [2, 1]", "[]\n[0]", "[100000000000000000000001]\n[100000000000000000000002]"],
     );
+}
+
+#[test]
+fn the_brackets_of_a_sentence_are_no_answer() {
+    fails::<Value>(
+        "NoJson",
+        &[
+            "The default is [] here.",
+            "It returns `[]`",
+            "It takes a <code>[]</code> too.",
+            "- [ ] call them\n- [ ]",
+            "As [12] says, there are none.",
+            "[1] The atlas\n[2] The census",
+            "[1][2]",
+            "Here: [7]",
+            "Write `{}` for a blank.",
+            "```ts\nlet names: string[] = [];\nshow(names[0]);\n```",
+        ],
+    );
+    fails::<Vec<City>>("WrongShape", &["`cities` starts as [], so:\n[{name: 'Oslo'}]"]);
+    fails::<Vec<City>>("Malformed", &["It is a City[].\n[@A @B]"]);
+    gives::<Vec<City>>(
+        "[@A]",
+        &["It starts as [], by [3], and ends as [@A].", "- [ ] check\n[@A]"],
+    );
+    gives::<Value>("@A", &["By [1], @A", "@A\nSource: [1]", "@A\nErrors: []"]);
+    gives::<Vec<u8>>("[4, 5]", &["By [1]:\n[4, 5]", "```\n[4, 5]\n```\nSource: [1]"]);
+}
+
+#[test]
+fn a_short_list_on_a_line_of_its_own_is_an_answer() {
+    for list in ["[]", "[7]"] {
+        for reply in [
+            "By [1], that leaves:\r\n  @\r\nThat is all.",
+            "\u{feff}@",
+            "**`@`**.",
+            "Then:\n<answer>@</answer>",
+            "Then: ```json @ ``` as asked.",
+            "Then:\n~~~\n@~~~",
+            "<think>Hm.</think> @<think>Yes.</think>",
+            "Hm.[/THINK]@",
+            "Hm.<|channel|>final<|message|>@<|return|>",
+        ] {
+            gives::<Vec<u8>>(list, &[&reply.replace('@', list)]);
+        }
+    }
+}
+
+#[test]
+fn punctuation_that_looks_as_much_like_the_answer_refuses_the_reply() {
+    fails::<Vec<u8>>("Ambiguous", &["Either [4] or [4, 5].", "Not [4, 5] but [4]"]);
+    fails::<Vec<City>>("Ambiguous", &["The form is:\n```\n[@A]\n```\nMy answer: []"]);
 }
 
 #[test]
@@ -120,60 +172,7 @@ fn a_repeat_is_the_same_value_however_it_is_spelled() {
             r#"@A again {rank: 1, 'name': "\u004fslo", rank: 1,}"#,
         ],
     );
-    gives::<Vec<f64>>("[1.5]", &["[1.5] [1.50] [15e-1]"]);
-}
-
-#[test]
-fn reasoning_is_never_the_answer() {
-    gives::<City>(
-        "@A",
-        &[
-            "<think>@B</think>@A",
-            "<THINKING>@B</THINKING>@A",
-            "<think effort=\"low\">@B</think >@A",
-            "@A<think>@B</think>",
-            "@B</think>@A",
-            "@B</think>@B</thinking>@A",
-            "<think>```json\n@B\n```</think>@A",
-            "<think>```json\n</think>@B\n```\n@A\n```",
-            "```json\n@B\n</think>@B\n```\n@A\n```",
-            "<think>{\"name\": \"Li</think>@A",
-            "<think>['Li</think>@A",
-            "<think>[1, // or so</think>@A",
-            "<think>{\"name\": \"</think>\"} @B</think>@A",
-            "try {\"name\": \"Li</think>@A",
-            "try {\"name\": [</think>@A",
-            "<think it over> <thinker> @A",
-        ],
-    );
-    fails::<City>(
-        "NoJson",
-        &["<think>@A</think>", "```\n@A\n```</thinking>No idea.", "@A [1, # hm</think>"],
-    );
-    fails::<City>(
-        "",
-        &[
-            "@A or [\"x</think> no idea",
-            "@A or {k: ? \"x</think> say \" no",
-            "@A [x, \"</think>\" @B]",
-        ],
-    );
-}
-
-#[test]
-fn unclosed_reasoning_is_truncated() {
-    fails::<City>(
-        "Truncated",
-        &[
-            "<think>",
-            "<thinking>@A",
-            "@A <think>but wait",
-            "<think>a</think>@A<think>",
-            "<think>@A</thi",
-            "<thinking>a</think>@A",
-            "<think>{\"tag\": \"</think>\"} @A",
-        ],
-    );
+    gives::<Vec<f64>>("[1.5]", &["[1.5]\n[1.50]\n[15e-1]"]);
 }
 
 #[test]
@@ -191,19 +190,10 @@ fn markup_inside_a_string_is_text() {
 fn a_reply_with_no_object_or_array_has_no_json() {
     fails::<Value>(
         "NoJson",
-        &[
-            "",
-            " \n",
-            "42",
-            "null",
-            "\"text\"",
-            "name: Oslo",
-            "```\n```",
-            "Hi {user} [sic]",
-            "} ]",
-            "\"[1, 2]\"",
-            "```json\n\"[1, 2]\"\n```",
-            r#""{\"ranks\": [1]}""#,
-        ],
+        &["", " \n", "null", "name: Oslo", "```\n```", "Hi {user} [sic]", "} ]"],
+    );
+    fails::<Vec<u8>>(
+        "NoJson",
+        &["42", "\"[1, 2]\"", "```json\n\"[1, 2]\"\n```", r#""{\"ranks\": [1, 2]}""#],
     );
 }

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use fanlane_llm::{Dialect, Request, Schema, llm_task, structured_task};
+use fanlane_llm::{Dialect, ExtractError, Request, Schema, llm_task, structured_task};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -104,7 +104,7 @@ fn a_null_for_a_field_that_was_made_required_means_left_out() {
 #[test]
 fn a_root_that_is_no_object_is_read_with_or_without_its_wrapper() {
     assert_eq!(Schema::of::<Severity>().extract(r#"{"value": "High"}"#), Ok(Severity::High));
-    assert_eq!(Schema::of::<Vec<u8>>().extract("Here: [1]"), Ok(vec![1_u8]));
+    assert_eq!(Schema::of::<Vec<u8>>().extract("Here:\n[1]"), Ok(vec![1_u8]));
     assert_eq!(Schema::of::<Fix>().extract(r#"{"kind": "Delete"}"#), Ok(Fix::Delete));
 }
 
@@ -133,9 +133,22 @@ fn each_constraint_is_checked_and_named_with_its_path() {
         (json!({"uniqueItems": true}), json!([1, 2]), json!([1, 1]), "twice"),
         (json!({"prefixItems": [{"const": 1}], "items": false}), json!([1]), json!([1, 2]), "[1]"),
         (json!({"required": ["a"]}), json!({"a": 1}), json!({}), "missing field `a`"),
-        (json!({"additionalProperties": false}), json!({}), json!({"a": 1}), ".a`"),
+        (json!({"additionalProperties": false}), json!({}), json!({"a": 1}), "`a`"),
         (json!({"allOf": [{"minimum": 1}, {"maximum": 2}]}), json!(2), json!(3), "at most 2"),
         (json!({"oneOf": [{"const": 1}, {"const": 2}]}), json!(2), json!(3), "1, or expected 2"),
+        (json!({"oneOf": [{"minimum": 1}, {"minimum": 2}]}), json!(1), json!(2), "only one"),
+        (json!({"pattern": "^T-\\d+$"}), json!("T-1"), json!("T-x"), "matches `^T-\\d+$`"),
+        (json!({"pattern": "^(?!no)"}), json!("yes"), json!("no"), "matches"),
+        (json!({"format": "date"}), json!("2024-02-29"), json!("2023-02-29"), "format \"date\""),
+        (json!({"multipleOf": 0.01}), json!(19.99), json!(19.995), "multiple of 0.01"),
+        (json!({"not": {"const": 0}}), json!(1), json!(0), "does not fit {\"const\":0}"),
+        (json!({"if": {"minimum": 5}, "then": {"const": 9}}), json!(4), json!(5), "expected 9"),
+        (json!({"contains": {"const": 1}}), json!([0, 1]), json!([0]), "contains"),
+        (json!({"dependentRequired": {"a": ["b"]}}), json!({}), json!({"a": 1}), "field `b`"),
+        (json!({"propertyNames": {"maxLength": 1}}), json!({"a": 1}), json!({"ab": 1}), "\"ab\""),
+        (json!({"patternProperties": {"0": false}}), json!({}), json!({"0": 1}), "`x.0`"),
+        (json!({"unevaluatedProperties": false}), json!({}), json!({"a": 1}), "field `a`"),
+        (json!({"additionalProperties": {"const": 1}}), json!({}), json!({"a": null}), "`x.a`"),
     ];
     for (field, good, bad, complaint) in cases {
         let schema =
@@ -148,11 +161,111 @@ fn each_constraint_is_checked_and_named_with_its_path() {
 }
 
 #[test]
-fn a_schema_that_never_ends_is_refused() {
-    for schema in [json!({"$ref": "#"}), json!({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]})] {
+fn a_complaint_is_about_the_branch_that_the_model_meant() {
+    let complaint = |fix: &str| {
+        let reply = format!("{{severity: 'Low', line: 1, title: '', minimum: true, fix: {fix}}}");
+        Schema::of::<Finding>().extract::<Value>(&reply).unwrap_err().to_string()
+    };
+    assert!(complaint("{kind: 'Replace'}").ends_with("`fix`: missing field `with`"));
+    assert!(complaint("{kind: 'Replace', with: null}").contains("`fix.with`: expected the type"));
+    let unknown = complaint("{kind: 'Move'}");
+    assert!(unknown.ends_with(r#"`fix.kind`: expected "Delete", or expected "Replace""#));
+}
+
+fn reference(name: impl std::fmt::Display) -> Value {
+    json!({ "$ref": format!("#/$defs/{name}") })
+}
+
+/// A schema of `length` definitions, each of which makes `link` of a reference to the next.
+fn chain(length: usize, link: impl Fn(Value) -> Value) -> Value {
+    let mut all: Value = (0..length).map(|n| (n.to_string(), link(reference(n + 1)))).collect();
+    all[length.to_string()] = json!({"type": "string"});
+    json!({"$defs": all, "$ref": "#/$defs/0"})
+}
+
+fn bad_schemas() -> Vec<(Value, &'static str)> {
+    vec![
+        (json!({"properties": {"a": {"type": "text"}}}), "at `/properties/a/type`"),
+        (json!({"required": "a"}), "at `/required`"),
+        (json!({"pattern": "("}), "at `/pattern`"),
+        (json!({"pattern": "((a{999}){999}){999}"}), "at `/pattern`"),
+        (json!("object"), "object"),
+        (json!({"$ref": "#/nowhere"}), "/nowhere"),
+        (json!({"$ref": "https://schemas.invalid/a.json"}), "schemas.invalid"),
+        (json!({"$ref": concat!("file://", env!("CARGO_MANIFEST_DIR"), "/Cargo.toml")}), "file:"),
+        (json!({"$ref": "#"}), "loop"),
+        (json!({"anyOf": [{"type": "object"}, {"$ref": "#"}, {"$ref": "#"}]}), "loop"),
+        (json!({"items": {"$anchor": "a", "not": {"$ref": "#a"}}}), "loop"),
+        (chain(1_000, |next| next), "in a row"),
+        (json!({"anyOf": vec![true; 20_000]}), "parts"),
+        ((0..127).fold(json!({}), |inner, _| json!({"items": inner})), "levels deep"),
+    ]
+}
+
+#[test]
+fn a_schema_that_cannot_be_used_is_refused_with_its_cause() {
+    for (schema, cause) in bad_schemas() {
         let error = Schema::from(schema).extract::<Value>("[]").unwrap_err();
-        assert!(error.to_string().contains("too complex"), "{error}");
+        assert!(matches!(error, ExtractError::BadSchema { .. }), "{error}");
+        assert!(error.to_string().contains(cause), "{error}");
     }
+}
+
+/// Each of these would take years, or all of the stack, if it were not bounded.
+#[test]
+fn checking_ends_whatever_the_schema_and_the_reply() {
+    let nested = "[".repeat(127) + "1" + &"]".repeat(127);
+    let list = |least| json!({"type": "array", "minItems": least, "items": {"$ref": "#"}});
+    let mut long = chain(29, |next| next);
+    long["$defs"]["29"] = list(0);
+    for (schema, reply) in [
+        (json!({"anyOf": [list(0), list(1)]}), &nested),
+        (json!({"allOf": [list(0), list(1)]}), &nested),
+        (long, &nested),
+        (chain(500, |next| json!({"type": "array", "items": next})), &nested),
+        (chain(14, |next| json!({"anyOf": vec![next; 10]})), &"[]\n".repeat(1_000)),
+        (json!({"pattern": "^(a+)+$"}), &format!("'{}!'", "a".repeat(10_000))),
+        (json!({"pattern": r"^(a|aa)+\1(?=b)"}), &format!("'{}!'", "a".repeat(200))),
+    ] {
+        let error = Schema::from(schema).extract::<Value>(reply).unwrap_err();
+        assert!(matches!(error, ExtractError::WrongShape { .. }), "{error}");
+    }
+}
+
+#[test]
+fn a_null_is_left_out_at_any_depth_of_a_recursive_choice() {
+    let step = |tag, note| {
+        let fields = json!({"tag": {"const": tag}, "next": {"$ref": "#"}, "note": {"type": note}});
+        json!({"type": "object", "properties": fields, "required": ["tag"]})
+    };
+    let schema = Schema::from(json!({"oneOf": [step("a", "string"), step("b", "null")]}));
+    let (mut sent, mut read) = (json!({"tag": "a", "next": null}), json!({"tag": "a"}));
+    for _ in 0..40 {
+        sent = json!({"tag": "a", "note": null, "next": {"tag": "b", "note": null, "next": sent}});
+        read = json!({"tag": "a", "next": {"tag": "b", "note": null, "next": read}});
+    }
+    assert_eq!(schema.extract(&sent.to_string()), Ok(read));
+}
+
+#[test]
+fn an_object_with_none_of_the_schemas_keys_does_not_fit() {
+    let mut schema = json!({"type": "object", "properties": {"city": {"type": "string"}}});
+    let read = |schema: &Value, reply: &str| Schema::from(schema.clone()).extract::<Value>(reply);
+    assert!(read(&schema, &schema.to_string()).unwrap_err().to_string().contains("among `city`"));
+    assert_eq!(read(&schema, "{a: 1} {city: 'Oslo'}"), Ok(json!({"city": "Oslo"})));
+    assert_eq!(read(&schema, "{city: null, a: 1}"), Ok(json!({"a": 1})));
+    schema["additionalProperties"] = true.into();
+    assert_eq!(read(&schema, "{a: 1}"), Ok(json!({"a": 1})));
+}
+
+#[test]
+fn a_lone_value_is_checked_too() {
+    assert_eq!(Schema::of::<Severity>().extract("Low"), Ok(Severity::Low));
+    assert!(Schema::of::<String>().extract::<String>("Low").is_err());
+    assert_eq!(Schema::of::<String>().extract(r#""\u0008a""#), Ok(String::from("\u{8}a")));
+    let few = Schema::from(json!({"maximum": 5}));
+    assert_eq!(few.extract("5"), Ok(5));
+    assert!(few.extract::<u8>("6").unwrap_err().to_string().contains("at most 5"));
 }
 
 fn rating() -> Schema {
@@ -186,12 +299,4 @@ fn a_schema_does_not_guess_among_candidates() {
         let error = rating().extract::<Value>(reply).unwrap_err().to_string();
         assert!(error.contains(complaint), "{reply}: {error}");
     }
-}
-
-#[test]
-fn the_bound_on_checking_holds_for_a_reply_as_a_whole() {
-    let endless = json!({"anyOf": [{"type": "object"}, {"$ref": "#"}, {"$ref": "#"}]});
-    let reply = format!("{{}} {}", "[] ".repeat(1_000));
-    let error = Schema::from(endless).extract::<Value>(&reply).unwrap_err();
-    assert!(error.to_string().contains("too complex"), "{error}");
 }
