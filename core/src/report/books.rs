@@ -89,10 +89,14 @@ impl Account {
                 counts.rejected += u64::from(rejected);
                 counts.cut_short += u64::from(ending == Ending::CutShort);
                 counts.usage += *usage;
+                // A call of unknown usage may have been counted as a call too, or may not.
+                let calls = usage.calls().max(usage.unknown_calls);
                 if is_hedge {
+                    counts.duplicated_calls += calls;
                     counts.duplicated += *usage;
                 }
                 if rejected || ending != Ending::Answered {
+                    counts.discarded_calls += calls;
                     counts.discarded += *usage;
                 }
             }

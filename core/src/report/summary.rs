@@ -82,6 +82,10 @@ pub struct Tally {
     pub duplicated: Usage,
     /// The part of `usage` that gave nothing: attempts that failed, were rejected or cut short.
     pub discarded: Usage,
+    /// The calls in `duplicated`, each counted once whether or not its usage is known.
+    pub duplicated_calls: u64,
+    /// The same for `discarded`.
+    pub discarded_calls: u64,
     /// The whole cost, failures included, for each success. It leaves out unknown and unpriced
     /// calls.
     pub cost_per_success: Option<Money>,

@@ -52,6 +52,13 @@ impl Summary {
         if self.nested_runs.tasks > 0 {
             add("(nested runs)", &self.nested_runs);
         }
+        let usage = &self.total.usage;
+        if usage.model_calls == 0 && usage.total_tokens() == 0 {
+            table.hide("tokens");
+        }
+        if usage.model_calls == 0 && usage.cost == Money::ZERO {
+            table.hide("cost/success");
+        }
         table
     }
 
@@ -111,8 +118,8 @@ impl Tally {
         )?;
         line("cost", Vec::from_iter(cost(usage)))?;
         line("cache", counted([(self.cache_hits, "hit"), (self.cache_misses, "missed")]))?;
-        line("duplicated", waste(&self.duplicated))?;
-        line("discarded", waste(&self.discarded))
+        line("duplicated", waste(self.duplicated_calls, &self.duplicated))?;
+        line("discarded", waste(self.discarded_calls, &self.discarded))
     }
 }
 
@@ -125,8 +132,7 @@ fn cost(usage: &Usage) -> Option<String> {
     (usage.cost > Money::ZERO).then(|| usage.cost.to_string())
 }
 
-fn waste(usage: &Usage) -> Vec<String> {
-    let calls = usage.calls().saturating_add(usage.unknown_calls);
+fn waste(calls: u64, usage: &Usage) -> Vec<String> {
     let noun = if calls == 1 { "call" } else { "calls" };
     let mut parts = counted([(calls, noun), (usage.total_tokens(), "tokens")]);
     parts.extend(cost(usage).map(|cost| format!("costing {cost}")));
@@ -134,22 +140,30 @@ fn waste(usage: &Usage) -> Vec<String> {
 }
 
 /// Columns as wide as their widest cell. The first is aligned left, and the rest right.
-pub(crate) struct Table<const COLUMNS: usize>(Vec<[String; COLUMNS]>);
+pub(crate) struct Table<const COLUMNS: usize>(Vec<Vec<String>>);
 
 impl<const COLUMNS: usize> Table<COLUMNS> {
     pub(crate) fn new(headings: [&str; COLUMNS]) -> Self {
-        Self(vec![headings.map(String::from)])
+        Self(vec![headings.map(String::from).into()])
     }
 
     pub(crate) fn add(&mut self, cells: [&dyn Display; COLUMNS]) {
-        self.0.push(cells.map(ToString::to_string));
+        self.0.push(cells.map(ToString::to_string).into());
+    }
+
+    /// Takes a column out, once all the rows are there.
+    fn hide(&mut self, heading: &str) {
+        if let Some(column) = self.0[0].iter().position(|known| known == heading) {
+            self.0.iter_mut().for_each(|row| _ = row.remove(column));
+        }
     }
 }
 
 impl<const COLUMNS: usize> Display for Table<COLUMNS> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let widths: [usize; COLUMNS] = core::array::from_fn(|column| {
-            self.0.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+            let cells = self.0.iter().filter_map(|row| row.get(column));
+            cells.map(|cell| cell.chars().count()).max().unwrap_or(0)
         });
         for (line, row) in self.0.iter().enumerate() {
             for (column, (cell, width)) in row.iter().zip(widths).enumerate() {

@@ -2,7 +2,7 @@ use core::time::Duration;
 
 use fanlane::gate::{Entry, Gate, GateHandle, Outcome, Pass, Request, Waiter};
 use fanlane::report::Progress;
-use fanlane::testing::{SimCounts, SimProfile, VirtualClock};
+use fanlane::testing::{SimCounts, SimError, SimProfile, VirtualClock};
 use fanlane::{
     CancelToken, Clock, FailureKind, Hedge, Money, Report, Runner, Settled, Usage, task,
 };
@@ -238,6 +238,35 @@ cost        0.0018
 duplicated  1 call
 discarded   2 calls, 120 tokens, costing 0.0006"
     );
+}
+
+#[test]
+fn a_report_for_tasks_with_no_model_calls_has_no_token_or_cost_column() {
+    let heading = |usage: Usage| {
+        let clock = VirtualClock::new();
+        let (runner, report) = reporting(&clock);
+        let fetch = task("fetch", |_| async { Ok::<_, ()>(()) }).usage(move |_| usage);
+        let _ = clock.block_on(runner.run(fetch));
+        let text = report.summary().to_string();
+        text.lines().next().unwrap().split_whitespace().skip(6).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(heading(Usage::ZERO), "");
+    assert_eq!(heading(Usage::tool_call()), "");
+    assert_eq!(heading(Usage::tool_call().with_cost(Money::cents(1))), "cost/success");
+    assert_eq!(heading(Usage::tokens(5)), "tokens");
+    assert_eq!(heading(Usage::model_call(0, 0)), "tokens cost/success");
+}
+
+#[test]
+fn one_failed_call_is_one_discarded_call() {
+    for error in [SimError::Server, SimError::Reset] {
+        let (clock, provider) = simulate(0, SimProfile::new());
+        let (runner, report) = reporting(&clock);
+        let _ = clock.block_on(runner.retries(0).run(provider.bad_task("ask", error)));
+        let text = report.summary().to_string();
+        assert!(text.contains("attempts    1 in all\n"), "{text}");
+        assert!(text.ends_with("discarded   1 call"), "{text}");
+    }
 }
 
 /// A gate at which every attempt has to ask once.
