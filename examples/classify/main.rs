@@ -6,6 +6,7 @@ mod label;
 mod options;
 mod record;
 
+use std::io::Write;
 use std::{cell::RefCell, collections::HashMap, future::ready, process::ExitCode, time::Duration};
 
 use anyhow::Context;
@@ -22,14 +23,19 @@ fn main() -> ExitCode {
     match future::block_on(classify(Options::parse())) {
         Ok(all_succeeded) => ExitCode::from(u8::from(!all_succeeded)),
         Err(error) => {
-            eprintln!("error: {error:#}");
+            tell(format_args!("error: {error:#}"));
             ExitCode::from(2)
         }
     }
 }
 
+/// Like `eprintln!`, which would panic where standard error shares a closed pipe or a full disk.
+fn tell(message: impl std::fmt::Display) {
+    _ = writeln!(std::io::stderr(), "{message}");
+}
+
 async fn classify(options: Options) -> anyhow::Result<bool> {
-    let (tickets, bar) = input::open(options.file.as_deref())?;
+    let (tickets, bar) = input::open(options.file.as_deref(), &options.columns)?;
     let model = options.model.open(label::simulate)?;
     let name = &model.info().name;
     let resume = |path| Journal::open(path, name).with_context(|| format!("--output {path:?}"));
@@ -89,7 +95,11 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
             let ticket = open.borrow_mut().remove(&index).expect("each task has a ticket");
             async move {
                 let line = serde_json::to_string(&Record::new(&ticket, &settled))? + "\n";
-                stdout.write_all(line.as_bytes()).await.map(|()| stdout)
+                match stdout.write_all(line.as_bytes()).await {
+                    Ok(()) => Ok(stdout),
+                    // The writing thread gives the real cause only to `flush`.
+                    Err(error) => stdout.flush().await.and(Err(error)),
+                }
             }
         });
 
@@ -99,14 +109,14 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
         ended.unwrap_or_else(Stopped::into_inner).flush().await.map(|()| stopped)
     };
     let stopped = with_progress(&bar, &report, finish).await;
-    eprintln!("{}", report.summary());
+    tell(report.summary());
     if let Some(redis) = redis {
-        redis.flush().await.unwrap_or_else(|error| eprintln!("warning: {error}"));
+        redis.flush().await.unwrap_or_else(|error| tell(format_args!("warning: {error}")));
     }
     let stopped = stopped.context("cannot write the results")?;
     io_error.take().map_or(Ok(()), Err)?;
     if let Some(reason) = &stopped {
-        eprintln!("{reason}\nTickets that were not read yet have no record.");
+        tell(format_args!("{reason}\nTickets that were not read yet have no record."));
     }
     Ok(stopped.is_none() && report.progress().failed == 0)
 }

@@ -11,8 +11,10 @@ use fanlane_redis::Redis;
 /// Sorts support tickets with a language model, and prints one JSON line for each, in order.
 #[derive(clap::Parser)]
 pub(crate) struct Options {
-    /// JSON Lines of {"id", "body"}, or - for standard input [default: a bundled sample]
+    /// Tickets as JSON Lines, a JSON array, CSV or TSV, or - for standard input [default: a sample]
     pub(crate) file: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) columns: crate::input::Columns,
     #[command(flatten)]
     pub(crate) model: ModelOptions,
     /// Tickets in progress at once
