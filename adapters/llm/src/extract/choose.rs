@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::MAX_BYTES;
 use super::error::{ExtractError, MESSAGE_CHARS, abridge};
+use super::marker::without_last_token;
 use super::prose::{Place, is_list_of_numbers, may_be_punctuation};
-use super::reasoning::without_last_token;
 use super::scalar::{literal, unfenced};
 use super::scan::{Form, Found, Scan, scan};
 use super::tree::Tree;
@@ -82,6 +82,7 @@ fn only_fit<T>(scan: &Scan, wanted: &impl Wanted<T>) -> Result<Option<T>, Extrac
     Ok(Some(value))
 }
 
+#[inline]
 fn is_punctuation(scan: &Scan, found: &Found) -> bool {
     matches!(found.form, Form::Whole(Place::Announced | Place::InLine))
         && may_be_punctuation(&scan.json[found.json.clone()])

@@ -1,6 +1,6 @@
 //! The tokens of JSON as models write it.
 
-use super::reasoning::{Marker, may_start_marker};
+use super::marker::{Marker, may_start_marker};
 
 #[derive(Clone, Copy)]
 pub(super) enum Token<'a> {

@@ -9,6 +9,7 @@ mod error;
 mod fence;
 mod keys;
 mod lex;
+mod marker;
 mod prose;
 pub(crate) mod reasoning;
 mod rewrite;

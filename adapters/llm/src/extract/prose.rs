@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::fence::Fence;
 use super::lex::skip_while;
-use super::reasoning::Marker;
+use super::marker::Marker;
 
 /// Where a whole value stands.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +20,7 @@ pub(super) enum Place {
 impl Place {
     /// `floor` is where the last reasoning ended or the open fence began, which counts as the start
     /// of a line.
+    #[inline]
     pub(super) fn of(bytes: &[u8], value: Range<usize>, floor: usize, fenced: bool) -> Self {
         if !ends_line(bytes, value.end, fenced) {
             return Self::InLine;
@@ -35,11 +36,13 @@ impl Place {
 
 /// Whether a value, in compact JSON, is one that prose uses as punctuation: empty, or a list of
 /// one number.
+#[inline]
 pub(super) fn may_be_punctuation(json: &str) -> bool {
     json.len() == 2 || (is_list_of_numbers(json) && !json.contains(','))
 }
 
 /// Judges by the first element.
+#[inline]
 pub(super) fn is_list_of_numbers(json: &str) -> bool {
     matches!(json.as_bytes(), [b'[', b'0'..=b'9' | b'-', ..])
 }

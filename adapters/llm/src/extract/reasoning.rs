@@ -1,57 +1,7 @@
-//! The markup that models put around their reasoning, when a server leaves it in the reply.
+//! Drops the reasoning that opens a reply, whole or as it streams in.
 
-use super::lex::{skip_space, skip_while};
-
-/// How each form of reasoning opens and closes. Letter case does not count, and `*` stands for a
-/// tag's attributes, if it has any.
-const FORMS: [[&str; 2]; 17] = [
-    ["<think*>", "</think*>"],
-    ["<thinking*>", "</thinking*>"],
-    ["<thought*>", "</thought*>"],
-    ["<thoughts*>", "</thoughts*>"],
-    ["<thought_process*>", "</thought_process*>"],
-    ["<reasoning*>", "</reasoning*>"],
-    ["<reflection*>", "</reflection*>"],
-    ["<scratchpad*>", "</scratchpad*>"],
-    ["<seed:think>", "</seed:think>"],
-    ["<mm:think>", "</mm:think>"],
-    ["[think]", "[/think]"],
-    ["◁think▷", "◁/think▷"],
-    ["<|start_thinking|>", "<|end_thinking|>"],
-    ["<|begin_of_thought|>", "<|end_of_thought|>"],
-    ["<|inner_prefix|>", "<|inner_suffix|>"],
-    ["<|channel>thought", "<channel|>"],
-    // Several messages may come before the final one, and none of them is the answer.
-    ["<|channel|>analysis", "<|channel|>final"],
-];
-
-/// The tokens that some of those forms put before the answer, and after it.
-const BEFORE_ANSWER: [&str; 5] = [
-    "<|start|>assistant",
-    "<|constrain|>json",
-    "<|message|>",
-    "<|start_response|>",
-    "<|begin_of_solution|>",
-];
-const AFTER_ANSWER: [&str; 4] =
-    ["<|return|>", "<|end|>", "<|end_response|>", "<|end_of_solution|>"];
-
-/// Bounds how far a stream has to be read before a tag is known to be one.
-const MAX_ATTRIBUTE_BYTES: usize = 200;
-
-/// For the first two bytes of a marker, which values they can have. It spares most text a walk
-/// through the table.
-pub(super) const MARKER_BYTES: [[bool; 256]; 2] = {
-    let mut table = [[false; 256]; 2];
-    let mut index = 0;
-    while index < 2 * FORMS.len() {
-        let bytes = FORMS[index / 2][index % 2].as_bytes();
-        table[0][bytes[0] as usize] = true;
-        table[1][bytes[1] as usize] = true;
-        table[1][bytes[1].to_ascii_uppercase() as usize] = true;
-        index += 1;
-    }
-    table
+use super::marker::{
+    BEFORE_ANSWER, FORMS, Marker, Match, compare, skip_framing, without_last_token,
 };
 
 /// The reply after the reasoning that opens it, which is `""` if it is all reasoning. A reply that
@@ -69,21 +19,6 @@ pub(crate) fn without_reasoning(reply: &str) -> &str {
         Some(_) => "",
         None => without_last_token(&reply[opening.at..]),
     }
-}
-
-/// Whether the answer stops where `rest` starts.
-pub(super) fn ends_answer(rest: &[u8]) -> bool {
-    rest.is_empty() || AFTER_ANSWER.iter().any(|token| compare(token, rest) != Match::No)
-}
-
-/// The answer without the token that ends it in some forms.
-pub(super) fn without_last_token(answer: &str) -> &str {
-    let trimmed = answer.trim_end();
-    let before = |token: &&str| {
-        let (before, end) = trimmed.split_at_checked(trimmed.len().checked_sub(token.len())?)?;
-        end.eq_ignore_ascii_case(token).then_some(before)
-    };
-    AFTER_ANSWER.iter().find_map(before).unwrap_or(answer)
 }
 
 /// Follows the start of a reply as it grows, to tell where the reasoning that opens it ends.
@@ -131,67 +66,6 @@ impl Opening {
     }
 }
 
-/// The opening or the closing marker of one form.
-#[derive(Clone, Copy)]
-pub(super) struct Marker {
-    form: usize,
-    pub(super) closing: bool,
-    pub(super) end: usize,
-}
-
-impl Marker {
-    #[inline]
-    pub(super) fn at(bytes: &[u8], start: usize) -> Option<Self> {
-        let [first, second] = bytes[start..].first_chunk()?.map(usize::from);
-        if !(MARKER_BYTES[0][first] && MARKER_BYTES[1][second]) {
-            return None;
-        }
-        Self::look_up(bytes, start)
-    }
-
-    fn look_up(bytes: &[u8], start: usize) -> Option<Self> {
-        FORMS.as_flattened().iter().enumerate().find_map(|(index, pattern)| {
-            let Match::Whole(length) = compare(pattern, &bytes[start..]) else { return None };
-            Some(Self { form: index / 2, closing: index % 2 == 1, end: start + length })
-        })
-    }
-
-    /// Each marker in `bytes`, with its start.
-    pub(super) fn all(bytes: &[u8]) -> impl Iterator<Item = (usize, Self)> {
-        (0..bytes.len()).filter_map(|at| Some((at, Self::at(bytes, at)?)))
-    }
-
-    pub(super) fn first_closing_byte(self) -> u8 {
-        FORMS[self.form][1].as_bytes()[0]
-    }
-
-    pub(super) fn closes(self, opening: Self) -> bool {
-        self.closing && self.form == opening.form
-    }
-}
-
-#[inline]
-pub(super) fn may_start_marker(byte: u8) -> bool {
-    MARKER_BYTES[0][usize::from(byte)]
-}
-
-/// Skips white space, a byte order mark and the tokens that lead up to an answer.
-pub(super) fn skip_framing(bytes: &[u8], mut at: usize) -> usize {
-    'skip: loop {
-        at = skip_space(bytes, at);
-        if !bytes.get(at).is_some_and(|&byte| byte == b'<' || !byte.is_ascii()) {
-            return at;
-        }
-        for token in BEFORE_ANSWER.iter().chain(&["\u{feff}"]) {
-            if let Match::Whole(length) = compare(token, &bytes[at..]) {
-                at += length;
-                continue 'skip;
-            }
-        }
-        return at;
-    }
-}
-
 /// The first marker in `reply`, if it closes reasoning and the text is not just speaking of it: in
 /// a code fence, between quotation marks or backticks, or as a word of a sentence.
 fn lone_closing_marker(reply: &str) -> Option<Marker> {
@@ -204,41 +78,6 @@ fn lone_closing_marker(reply: &str) -> Option<Marker> {
     let ends_line = after.trim_start_matches([' ', '\r']).starts_with('\n');
     let is_mention = is_fenced || (!ends_line && (is_quoted || is_word));
     (marker.closing && !is_mention).then_some(marker)
-}
-
-#[derive(PartialEq)]
-enum Match {
-    /// The text starts with the pattern, and this many bytes make it up.
-    Whole(usize),
-    /// The text ends before the pattern does.
-    SoFar,
-    No,
-}
-
-fn compare(pattern: &str, text: &[u8]) -> Match {
-    let mut at = 0;
-    for wanted in pattern.bytes() {
-        if wanted == b'*' {
-            let rest = &text[at..text.len().min(at + MAX_ATTRIBUTE_BYTES)];
-            if !rest.starts_with(b" ") {
-                continue;
-            }
-            let attributes = &rest[..skip_while(rest, 0, |byte| !b"<>\n".contains(&byte))];
-            at += attributes.len();
-            // `<think it over>` is prose.
-            if at < text.len() && !attributes.trim_ascii().is_empty() && !attributes.contains(&b'=')
-            {
-                return Match::No;
-            }
-            continue;
-        }
-        match text.get(at) {
-            None => return Match::SoFar,
-            Some(byte) if byte.to_ascii_lowercase() == wanted => at += 1,
-            Some(_) => return Match::No,
-        }
-    }
-    Match::Whole(at)
 }
 
 #[cfg(test)]

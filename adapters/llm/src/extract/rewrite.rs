@@ -4,7 +4,7 @@ use alloc::string::String;
 
 use super::MAX_DEPTH;
 use super::lex::{Bracket, Lexer, Token, byte_after, skip_plain, skip_while};
-use super::reasoning::Marker;
+use super::marker::Marker;
 
 /// What the grammar allows next.
 #[derive(Clone, Copy, PartialEq)]

@@ -14,8 +14,8 @@ use super::fence::Fence;
 use super::lex::{
     Bracket, Quoted, byte_after, byte_before, comment_end, is_word, quoted, skip_space, skip_while,
 };
+use super::marker::{FIRST_BYTES, Marker, ends_answer, skip_framing};
 use super::prose::Place;
-use super::reasoning::{MARKER_BYTES, Marker, ends_answer, skip_framing};
 use super::rewrite::{Cause, Expect, Stop, rewrite};
 
 /// A top-level object or array, or an attempt at one.
@@ -96,7 +96,7 @@ impl Scanner<'_> {
     fn run(&mut self) -> Result<(), ExtractError> {
         let mut at = self.skip_lone_string(self.text_start);
         loop {
-            at = skip_while(self.bytes, at, |byte| !SIGNIFICANT[usize::from(byte)]);
+            at = skip_prose(self.bytes, at);
             if let Some(marker) = Marker::at(self.bytes, at) {
                 at = self.reasoning(at, marker)?;
                 continue;
@@ -363,9 +363,24 @@ fn is_code_span(bytes: &[u8], span: Range<usize>) -> bool {
         && matches!(bytes[span.end..], [b'`', b' ' | b'\n' | b'.' | b',', ..])
 }
 
+#[inline]
+fn skip_prose(bytes: &[u8], mut at: usize) -> usize {
+    let is_significant = |byte: u8| SIGNIFICANT[usize::from(byte)];
+    // Eight bytes at a time, with one branch for them all.
+    while let Some(chunk @ &[first, ..]) = bytes[at..].first_chunk::<8>() {
+        if is_significant(first)
+            || chunk.iter().fold(false, |any, &byte| any | is_significant(byte))
+        {
+            break;
+        }
+        at += chunk.len();
+    }
+    skip_while(bytes, at, |byte| !is_significant(byte))
+}
+
 /// The bytes that [`Scanner::run`] acts on.
 const SIGNIFICANT: [bool; 256] = {
-    let mut table = MARKER_BYTES[0];
+    let mut table = FIRST_BYTES;
     let mut bytes: &[u8] = b"{}[]`~\"'/#";
     while let [byte, rest @ ..] = bytes {
         table[*byte as usize] = true;
