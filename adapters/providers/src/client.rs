@@ -1,33 +1,56 @@
 //! A client's settings, and the HTTP request that they make of a model request.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 use fanlane_llm::{Complete, ErrorKind, ModelError, ModelInfo, Request};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{RequestBuilder, Url};
+use reqwest::{Method, Url};
 
 use crate::exchange::Exchange;
-use crate::platform::{self, Call};
-use crate::protocol::{self, Protocol};
-use crate::{reach::Reach, redact::Secrets};
+use crate::ollama::{self, LongestPrompt};
+use crate::platform::{self, Call, Connections};
+use crate::protocol::{Outgoing, Protocol, bad_request};
+use crate::vendor::{Feature, Features, Server};
 
-/// One model at one address: an [`Anthropic`](crate::Anthropic) or an [`OpenAi`](crate::OpenAi).
+/// The pace of a large model on a laptop. A reply that could outlast the timeout at this pace is
+/// streamed, so that the client can tell a slow server from a silent one.
+const SLOW_TOKENS_PER_SECOND: u32 = 2;
+
+/// The most tokens that an image takes in Anthropic's models.
+const CLAUDE_IMAGE_TOKENS: u32 = 4_784;
+
+/// One model at one address: an [`Anthropic`](crate::Anthropic), an [`OpenAi`](crate::OpenAi) or an
+/// [`OpenAiResponses`](crate::OpenAiResponses).
 ///
-/// Clones share their connections. `Debug` and errors never show a key or a header's value.
+/// Clones share their connections, and what they have learned about the server.
+/// `Debug` and errors never show a key or a header's value.
 ///
 /// # Cancel safety
 /// Dropping a call ends its request. The provider may still bill it.
 #[derive(Clone)]
 #[must_use]
 pub struct Client<P> {
-    pub(crate) protocol: P,
-    http: reqwest::Client,
-    url: Url,
-    info: ModelInfo,
-    headers: Vec<(String, String)>,
-    timeout: Duration,
-    max_response_bytes: usize,
-    reach: Arc<Reach>,
+    settings: Arc<Settings>,
+    protocol: PhantomData<P>,
+}
+
+/// What a client shares with its calls.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) url: Url,
+    pub(crate) info: ModelInfo,
+    /// The headers of every request, or why one of them is not valid.
+    headers: Result<HeaderMap, String>,
+    /// The values of the caller's headers.
+    pub(crate) secrets: Vec<String>,
+    pub(crate) timeout: Duration,
+    pub(crate) max_response_bytes: usize,
+    pub(crate) accepted_reasons: Vec<String>,
+    features: Features,
+    always_streams: bool,
+    pub(crate) connections: Connections,
+    pub(crate) server: Arc<Server>,
+    pub(crate) longest_prompt: Arc<LongestPrompt>,
 }
 
 impl<P: Protocol> Client<P> {
@@ -40,23 +63,37 @@ impl<P: Protocol> Client<P> {
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(|| {
-                config_error(format!("the base URL must be an address like {}", P::BASE_URL))
+                config_error(format!("the base URL must be an address like {}", P::API.base_url))
             })?;
         url.set_path(&format!("{}{}", url.path().trim_end_matches('/'), P::PATH));
 
         let mut info = ModelInfo::new(model.into());
-        info.provider = P::PROVIDER.into();
+        info.provider = P::API.provider.into();
         info.address = format!("{}{}", url.origin().ascii_serialization(), url.path()).into();
-        Ok(Self {
-            protocol: P::at(&url),
-            http: platform::http_client(&url)?,
-            url,
-            info,
-            headers: P::HEADERS.iter().map(|&(name, value)| (name.into(), value.into())).collect(),
+        if info.name.contains("claude") {
+            info.max_image_tokens = CLAUDE_IMAGE_TOKENS;
+        }
+        let headers =
+            P::API.headers.iter().map(|&(name, value)| (HeaderName::from_static(name), value));
+        let headers = headers.chain([(CONTENT_TYPE, "application/json")]);
+        let server = Server::at(&url, &info.name, P::FEATURES);
+        let settings = Settings {
+            headers: Ok(headers
+                .map(|(name, value)| (name, HeaderValue::from_static(value)))
+                .collect()),
+            secrets: Vec::new(),
             timeout: Duration::from_secs(600),
             max_response_bytes: 8 << 20,
-            reach: Arc::default(),
-        })
+            accepted_reasons: Vec::new(),
+            features: server.expected,
+            always_streams: false,
+            connections: Connections::to(&url)?,
+            server: Arc::new(server),
+            longest_prompt: Arc::default(),
+            url,
+            info,
+        };
+        Ok(Self { settings: Arc::new(settings), protocol: PhantomData })
     }
 
     /// A client for `model`, with the address and key from the provider's usual variables.
@@ -77,27 +114,28 @@ impl<P: Protocol> Client<P> {
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, ModelError> {
         let lookup = |name: &str| lookup(name).filter(|value| !value.trim().is_empty());
-        let base_url = lookup(P::BASE_URL_VARIABLE);
-        let client = Self::new(base_url.as_deref().unwrap_or(P::BASE_URL), model)?;
-        let client = P::HEADER_VARIABLES
+        let base_url = lookup(P::API.base_url_variable);
+        let client = Self::new(base_url.as_deref().unwrap_or(P::API.base_url), model)?;
+        let client = P::API
+            .header_variables
             .iter()
             .filter_map(|(variable, header)| Some((*header, lookup(variable)?)))
             .fold(client, |client, (header, value)| client.header(header, value));
 
-        match (lookup(P::KEY_VARIABLE), P::TOKEN_VARIABLE.and_then(lookup)) {
+        match (lookup(P::API.key_variable), P::API.token_variable.and_then(lookup)) {
             (Some(key), _) => Ok(client.api_key(&key)),
             (None, Some(token)) => Ok(client.bearer(&token)),
             // A server of one's own often needs no key.
             (None, None) if base_url.is_some() => Ok(client),
             (None, None) => {
-                Err(ModelError::new(ErrorKind::Auth, format!("{} is not set", P::KEY_VARIABLE)))
+                Err(ModelError::new(ErrorKind::Auth, format!("{} is not set", P::API.key_variable)))
             }
         }
     }
 
     /// Sets the key.
     pub fn api_key(self, key: &str) -> Self {
-        match P::KEY_HEADER {
+        match P::API.key_header {
             Some(header) => self.header(header, key),
             None => self.bearer(key),
         }
@@ -109,47 +147,102 @@ impl<P: Protocol> Client<P> {
 
     /// Sends a header with every request, in place of an earlier one of that name. If it is not
     /// valid HTTP, the first call stops the run.
-    pub fn header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.headers.push((name.into(), value.into()));
-        self
+    pub fn header(self, name: impl Into<String>, value: impl Into<String>) -> Self {
+        let value = value.into();
+        self.change(|settings| {
+            if let Ok(headers) = &mut settings.headers
+                && let Err(cause) = add_header(headers, &name.into(), &value)
+            {
+                settings.headers = Err(cause);
+            }
+            settings.secrets.push(value);
+        })
     }
 
-    /// The time for one whole request; the default is 10 minutes. A
-    /// [runner's timeout](fanlane::Runner::timeout) applies as well.
+    /// How long the server may be silent; the default is 10 minutes, and `Duration::MAX` is no
+    /// limit. A streamed reply may take any time. To limit that, give the runner a
+    /// [timeout](fanlane::Runner::timeout).
     pub fn timeout(self, timeout: Duration) -> Self {
-        Self { timeout, ..self }
+        self.change(|settings| settings.timeout = timeout)
     }
 
-    /// The largest response body; the default is 8 MiB. A larger one fails its task.
+    /// Whether every reply is streamed, or none. By default one is streamed if it has a listener, or
+    /// if its output cap would let it outlast the [timeout](Self::timeout) at 2 tokens a second.
+    pub fn streaming(self, enabled: bool) -> Self {
+        self.with_feature(Feature::Streaming, enabled)
+            .change(|settings| settings.always_streams = enabled)
+    }
+
+    /// Takes a reply that ends with this finish reason as whole, in any letter case. A reason that
+    /// the client does not know fails its attempt, and the failure names it.
+    pub fn accept_finish_reason(self, reason: impl Into<String>) -> Self {
+        self.change(|settings| settings.accepted_reasons.push(reason.into()))
+    }
+
+    /// The largest reply, and the largest event of a stream; the default is 8 MiB. A larger one
+    /// fails its task.
     pub fn max_response_bytes(self, max_response_bytes: usize) -> Self {
-        Self { max_response_bytes, ..self }
+        self.change(|settings| settings.max_response_bytes = max_response_bytes)
     }
 
     /// Uses your own reqwest client, as for a proxy or to share connections between models.
     ///
     /// Start from [`http_client_builder`](crate::http_client_builder), or turn redirects off
-    /// yourself: reqwest would take an `x-api-key` header along to another host.
+    /// yourself: reqwest would take an `x-api-key` header along to another host. Its connections
+    /// stay with the tokio runtime that opened them, so keep it to one runtime.
     pub fn http_client(self, http: reqwest::Client) -> Self {
-        Self { http, ..self }
+        self.change(|settings| settings.connections = Connections::Given(http))
     }
 
-    fn prepare(&self, request: &Request) -> Result<(Exchange, RequestBuilder), ModelError> {
-        let mut headers = HeaderMap::new();
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        add_headers(&mut headers, &self.headers, ErrorKind::Config)?;
-        add_headers(&mut headers, &request.headers, ErrorKind::BadRequest)?;
+    pub(crate) fn with_feature(self, feature: Feature, is_on: bool) -> Self {
+        self.change(|settings| settings.features = settings.features.with(feature, is_on))
+    }
 
-        let body = protocol::body(&self.protocol, &self.info.name, request)?;
-        let own_headers = self.headers[P::HEADERS.len()..].iter().chain(&request.headers);
-        let exchange = Exchange {
-            read: P::read,
-            label: format!("{} at {}", self.info.name, self.info.address),
-            secrets: Secrets::new(&self.url, own_headers.map(|(_, value)| value.as_str())),
-            max_response_bytes: self.max_response_bytes,
-            reach: self.reach.clone(),
+    fn change(mut self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(Arc::make_mut(&mut self.settings));
+        self
+    }
+
+    /// Writes the HTTP request. The model's request ends here, so a call holds its prompt once.
+    fn prepare(&self, request: Request) -> Result<(Exchange, reqwest::Request), ModelError> {
+        let settings = &*self.settings;
+        let mut http = reqwest::Request::new(Method::POST, settings.url.clone());
+        *http.headers_mut() = settings.headers.clone().map_err(config_error)?;
+        for (name, value) in &request.headers {
+            add_header(http.headers_mut(), name, value).map_err(bad_request)?;
+        }
+
+        let cap = request.output_cap();
+        let may_be_long =
+            Duration::from_secs(cap.into()) / SLOW_TOKENS_PER_SECOND > settings.timeout;
+        let mut allowed = settings.server.takes(settings.features);
+        if !(settings.always_streams || may_be_long || request.sink().is_some()) {
+            allowed = allowed.with(Feature::Streaming, false);
+        }
+        let schema = request.schema.as_ref().filter(|_| allowed.has(Feature::Schemas));
+        let schema = schema.and_then(|schema| settings.server.schema(schema, P::API.dialect));
+        let prompt_bytes = ollama::prompt_bytes(&request);
+        let outgoing = Outgoing {
+            request: &request,
+            model: &settings.info,
+            used: Features::default().with(Feature::Schemas, schema.is_some()).into(),
+            schema,
+            allowed,
+            text_bytes: prompt_bytes as usize,
         };
-        let post = self.http.post(self.url.clone());
-        Ok((exchange, post.headers(headers).timeout(self.timeout).body(body)))
+        *http.body_mut() = Some(P::write(&outgoing)?.into());
+
+        let exchange = Exchange {
+            settings: self.settings.clone(),
+            used: outgoing.used.get(),
+            cap,
+            turn: request.messages.len(),
+            prompt_bytes,
+            sink: request.sink().cloned(),
+            schema: request.schema,
+            headers: request.headers,
+        };
+        Ok((exchange, http))
     }
 }
 
@@ -157,42 +250,34 @@ impl<P: Protocol> Complete for Client<P> {
     type Future = Call;
 
     fn complete(&self, request: Request) -> Call {
-        let prepared = self.prepare(&request);
+        let prepared = self.prepare(request);
         platform::call(async move {
             let (exchange, request) = prepared?;
-            exchange.run(request).await
+            exchange.run::<P>(request).await
         })
     }
 
     fn info(&self) -> &ModelInfo {
-        &self.info
+        &self.settings.info
     }
 }
 
 impl<P> fmt::Debug for Client<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Client")
-            .field("model", &self.info.name)
-            .field("address", &self.info.address)
-            .field("timeout", &self.timeout)
+            .field("model", &self.settings.info.name)
+            .field("address", &self.settings.info.address)
+            .field("timeout", &self.settings.timeout)
             .finish_non_exhaustive()
     }
 }
 
-fn add_headers(
-    map: &mut HeaderMap,
-    headers: &[(String, String)],
-    blame: ErrorKind,
-) -> Result<(), ModelError> {
-    for (name, value) in headers {
-        let name = HeaderName::try_from(name)
-            .map_err(|_| ModelError::new(blame, "a header's name is not valid in HTTP"))?;
-        let mut value = HeaderValue::try_from(value.trim()).map_err(|_| {
-            ModelError::new(blame, format!("the value of the header `{name}` is not valid in HTTP"))
-        })?;
-        value.set_sensitive(true);
-        map.insert(name, value);
-    }
+fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), String> {
+    let name = HeaderName::try_from(name).map_err(|_| "a header's name is not valid in HTTP")?;
+    let mut value = HeaderValue::try_from(value.trim())
+        .map_err(|_| format!("the value of the header `{name}` is not valid in HTTP"))?;
+    value.set_sensitive(true);
+    headers.insert(name, value);
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! [`Anthropic`] and [`OpenAi`]-compatible models for [`fanlane_llm`].
+//! [`Anthropic`], [`OpenAi`]-compatible and [`OpenAiResponses`] models for [`fanlane_llm`].
 //!
 //! ```no_run
 //! use fanlane_llm::text_task;
@@ -19,16 +19,20 @@
 //! connections run on one background thread, which starts at the first call. Inside tokio they
 //! use the current runtime, which needs its I/O and time drivers.
 
-mod classify;
+mod cap_refusal;
 mod client;
 mod exchange;
-mod headers;
+mod json;
+mod ollama;
 mod platform;
+#[allow(missing_debug_implementations, reason = "only the sealed trait makes its types public")]
 mod protocol;
-mod reach;
+mod reader;
 mod redact;
+pub mod response;
+mod vendor;
 
 pub use client::Client;
 pub use platform::{Call, http_client_builder};
-pub use protocol::{Anthropic, ChatCompletions, Messages, OpenAi};
+pub use protocol::{Anthropic, ChatCompletions, Messages, OpenAi, OpenAiResponses, Responses};
 pub use reqwest;

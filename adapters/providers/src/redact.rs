@@ -10,6 +10,7 @@ const MIN_SECRET_BYTES: usize = 6;
 const HIDDEN: &str = "[hidden]";
 
 /// The credentials of one request, which a server or gateway may echo.
+#[derive(Default)]
 pub(crate) struct Secrets(Vec<String>);
 
 impl Secrets {

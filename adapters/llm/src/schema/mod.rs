@@ -12,7 +12,6 @@ use core::fmt;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use nulls as check;
 use read::Reader;
 pub use rewrite::Dialect;
 use validator::LazyValidator;

@@ -4,7 +4,7 @@ use alloc::{collections::BTreeMap, format, string::String, vec::Vec};
 
 use serde_json::{Map, Value, json};
 
-use super::{WRAPPER_KEY, check, is_plain_object, list, names_type, resolve};
+use super::{WRAPPER_KEY, is_plain_object, list, names_type, nulls, resolve};
 
 /// A provider's restrictions on schemas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,14 +25,42 @@ const INEXPRESSIBLE: [&str; 3] = ["allOf", "patternProperties", "prefixItems"];
 /// Keywords that tell the model nothing.
 const DROPPED: [&str; 6] = ["$schema", "$id", "$comment", "$defs", "definitions", "title"];
 
-/// Anthropic's limits on one schema.
-const MAX_OPTIONAL_FIELDS: usize = 24;
-const MAX_UNIONS: usize = 16;
+/// The parts of regular expressions that OpenAI refuses: look-arounds and references to a group.
+const BEYOND_REGULAR: [&str; 8] = ["(?=", "(?!", "(?<=", "(?<!", "\\k<", "\\1", "\\2", "\\3"];
 
 /// Far deeper than any provider accepts. It bounds the recursion here.
 const MAX_DEPTH: usize = 64;
 
+/// How much a schema has of what providers limit.
+#[derive(Default)]
+struct Size {
+    fields: usize,
+    optional_fields: usize,
+    unions: usize,
+    enum_values: usize,
+    /// The characters in the strings of the longest enum that has over 250 values.
+    long_enum_chars: usize,
+    /// The characters in all names of fields and values of enums.
+    chars: usize,
+    /// How deep objects lie in each other.
+    levels: usize,
+}
+
 impl Dialect {
+    fn has_room_for(self, size: &Size) -> bool {
+        match self {
+            // It states limits of 24 and 16, and has refused schemas that reach them.
+            Self::Anthropic => size.optional_fields < 24 && size.unions < 16,
+            Self::OpenAi => {
+                size.fields <= 5_000
+                    && size.enum_values <= 1_000
+                    && size.long_enum_chars <= 15_000
+                    && size.chars <= 120_000
+                    && size.levels <= 10
+            }
+        }
+    }
+
     fn accepts(self, keyword: &str, value: &Value) -> bool {
         match keyword {
             "type" | "enum" | "const" | "description" => true,
@@ -41,7 +69,12 @@ impl Dialect {
                     || (self == Self::Anthropic && value == "uri")
             }
             "minItems" => self == Self::OpenAi || value == 0 || value == 1,
-            "maxItems" | "pattern" | "multipleOf" | "minimum" | "maximum" | "exclusiveMinimum"
+            "pattern" => {
+                let is_regular =
+                    |pattern: &str| !BEYOND_REGULAR.iter().any(|part| pattern.contains(part));
+                self == Self::OpenAi && value.as_str().is_some_and(is_regular)
+            }
+            "maxItems" | "multipleOf" | "minimum" | "maximum" | "exclusiveMinimum"
             | "exclusiveMaximum" => self == Self::OpenAi,
             _ => false,
         }
@@ -50,9 +83,10 @@ impl Dialect {
 
 pub(super) fn rewrite(root: &Value, dialect: Dialect) -> Option<Value> {
     let mut rewriter =
-        Rewriter { root, dialect, definitions: BTreeMap::new(), optional_fields: 0, unions: 0 };
+        Rewriter { root, dialect, definitions: BTreeMap::new(), size: Size::default(), level: 0 };
     let mut schema = rewriter.node(root, 0)?;
     if !is_plain_object(root) {
+        rewriter.size.levels += 1;
         schema = json!({
             "type": "object",
             "properties": { WRAPPER_KEY: schema },
@@ -63,9 +97,7 @@ pub(super) fn rewrite(root: &Value, dialect: Dialect) -> Option<Value> {
     if !rewriter.definitions.is_empty() {
         schema["$defs"] = rewriter.definitions.into_values().collect();
     }
-    let is_too_complex =
-        rewriter.optional_fields > MAX_OPTIONAL_FIELDS || rewriter.unions > MAX_UNIONS;
-    (dialect == Dialect::OpenAi || !is_too_complex).then_some(schema)
+    dialect.has_room_for(&rewriter.size).then_some(schema)
 }
 
 struct Rewriter<'a> {
@@ -73,8 +105,9 @@ struct Rewriter<'a> {
     dialect: Dialect,
     /// For each `$ref` met, its new name and its schema, which is `None` while it is rewritten.
     definitions: BTreeMap<&'a str, (String, Option<Value>)>,
-    optional_fields: usize,
-    unions: usize,
+    size: Size,
+    /// How many objects lie around the schema at hand.
+    level: usize,
 }
 
 impl<'a> Rewriter<'a> {
@@ -99,13 +132,13 @@ impl<'a> Rewriter<'a> {
             // A `$ref` may have no siblings.
             out.retain(|keyword, _| keyword == "description");
             out.insert("anyOf".into(), json!([reference]));
-            self.unions += 1;
+            self.size.unions += 1;
         } else if let Some(choices) = choices {
             let choices = list(choices).iter().map(|choice| self.node(choice, depth + 1));
             let choices = choices.collect::<Option<_>>()?;
             out.retain(|keyword, _| keyword == "description");
             out.insert("anyOf".into(), choices);
-            self.unions += 1;
+            self.size.unions += 1;
         } else {
             self.typed(schema, &mut out, depth)?;
         }
@@ -149,15 +182,29 @@ impl<'a> Rewriter<'a> {
             Some(kind) => kind.clone(),
             None => implied_type(schema)?.into(),
         };
-        self.unions += usize::from(kind.is_array());
+        self.size.unions += usize::from(kind.is_array());
         if names_type(&kind, "array") {
             out.insert("items".into(), self.node(schema.get("items")?, depth + 1)?);
         }
         if names_type(&kind, "object") {
             self.close_object(schema, out, depth)?;
         }
-        out.insert("type".into(), kind);
+        self.count_enum(list(&schema["enum"]));
+        if self.dialect == Dialect::Anthropic && kind.is_array() && out.contains_key("enum") {
+            split_enum(out, list(&kind));
+        } else {
+            out.insert("type".into(), kind);
+        }
         Some(())
+    }
+
+    fn count_enum(&mut self, values: &[Value]) {
+        let chars = values.iter().filter_map(Value::as_str).map(|text| text.chars().count()).sum();
+        self.size.enum_values += values.len();
+        self.size.chars += chars;
+        if values.len() > 250 {
+            self.size.long_enum_chars = self.size.long_enum_chars.max(chars);
+        }
     }
 
     fn close_object(
@@ -174,19 +221,24 @@ impl<'a> Rewriter<'a> {
             return None;
         }
         let (mut properties, mut required) = (Map::new(), Vec::new());
+        self.level += 1;
+        self.size.levels = self.size.levels.max(self.level);
         for (name, field) in fields.into_iter().flatten() {
+            self.size.fields += 1;
+            self.size.chars += name.chars().count();
             let mut rewritten = self.node(field, depth + 1)?;
             let is_optional = !list(&schema["required"]).iter().any(|key| key == name);
             if is_optional && self.dialect == Dialect::Anthropic {
-                self.optional_fields += 1;
+                self.size.optional_fields += 1;
             } else {
-                if is_optional && !check::admits_null(field, self.root) {
+                if is_optional && !nulls::admits_null(field, self.root) {
                     rewritten = json!({ "anyOf": [rewritten, { "type": "null" }] });
                 }
                 required.push(name.clone());
             }
             properties.insert(name.clone(), rewritten);
         }
+        self.level -= 1;
         out.insert("properties".into(), properties.into());
         out.insert("required".into(), required.into());
         out.insert("additionalProperties".into(), false.into());
@@ -208,6 +260,29 @@ impl<'a> Rewriter<'a> {
         (!is_recursive || self.dialect == Dialect::OpenAi)
             .then(|| json!({ "$ref": format!("#/$defs/{name}") }))
     }
+}
+
+/// Anthropic refuses an enum with several types, as a nullable one has. It becomes a choice of one
+/// enum for each type.
+fn split_enum(out: &mut Map<String, Value>, kinds: &[Value]) {
+    let values = out.remove("enum").unwrap_or_default();
+    let choices = kinds.iter().filter_map(|kind| {
+        let is_of_kind = |value: &&Value| match value {
+            Value::Null => kind == "null",
+            Value::Bool(_) => kind == "boolean",
+            Value::Number(number) => kind == "number" || (kind == "integer" && !number.is_f64()),
+            Value::String(_) => kind == "string",
+            Value::Array(_) => kind == "array",
+            Value::Object(_) => kind == "object",
+        };
+        match &Vec::from_iter(list(&values).iter().filter(is_of_kind))[..] {
+            [] => None,
+            [Value::Null] => Some(json!({ "type": "null" })),
+            values => Some(json!({ "type": kind, "enum": values })),
+        }
+    });
+    out.retain(|keyword, _| keyword == "description");
+    out.insert("anyOf".into(), choices.collect());
 }
 
 /// Both providers want a `type` wherever there is no choice or reference.

@@ -2,6 +2,7 @@
 
 mod accounting;
 mod caps;
+mod dialects;
 mod listening;
 mod parts;
 mod requests;

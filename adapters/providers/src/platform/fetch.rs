@@ -1,10 +1,13 @@
 //! reqwest on a browser's `fetch`.
 
+use std::time::Duration;
+
+use fanlane::Clock;
 use fanlane_llm::{Completion, ModelError};
-use futures_lite::Stream;
+use futures_lite::{Stream, future};
 use reqwest::{ClientBuilder, Response, Url};
 
-use super::{Call, setup_error};
+use super::{Breakage, Call, setup_error};
 
 pub(super) type AnyCall = dyn Future<Output = Result<Completion, ModelError>>;
 
@@ -20,13 +23,32 @@ pub fn http_client_builder() -> Result<ClientBuilder, ModelError> {
     Ok(reqwest::Client::builder())
 }
 
-pub(crate) fn http_client(_: &Url) -> Result<reqwest::Client, ModelError> {
-    http_client_builder()?.build().map_err(setup_error)
+/// The browser keeps the connections.
+#[derive(Clone)]
+pub(crate) struct Pools(reqwest::Client);
+
+impl Pools {
+    pub(super) fn to(_: &Url) -> Result<Self, ModelError> {
+        http_client_builder()?.build().map(Self).map_err(setup_error)
+    }
+
+    pub(super) fn current(&self) -> Result<reqwest::Client, ModelError> {
+        Ok(self.0.clone())
+    }
 }
 
-/// `fetch` does not say how far a failed request got.
-pub(crate) fn is_connect(_: &reqwest::Error) -> bool {
-    false
+/// `fetch` does not say how far a request got that had no response.
+pub(crate) fn breakage(error: &reqwest::Error) -> Breakage {
+    if error.is_request() { Breakage::NoHttp } else { Breakage::Lost }
+}
+
+/// The future's output, or `None` if it takes longer than `timeout`.
+pub(crate) async fn within<T>(timeout: Duration, future: impl Future<Output = T>) -> Option<T> {
+    let silence = async {
+        fanlane_wasm::WasmClock.sleep(timeout).await;
+        None
+    };
+    future::or(async { Some(future.await) }, silence).await
 }
 
 pub(crate) fn chunks(response: Response) -> impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> {

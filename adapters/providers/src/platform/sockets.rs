@@ -1,14 +1,26 @@
 //! reqwest on sockets, under any executor.
 
-use std::{net::IpAddr, time::Duration};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{collections::VecDeque, error::Error, io, iter, net::IpAddr, time::Duration};
 
 use fanlane_llm::{Completion, ModelError};
 use futures_lite::{Stream, stream};
 use reqwest::{ClientBuilder, Response, Url, redirect, retry};
+use tokio::runtime::{self, Handle};
 
-use super::{Call, setup_error};
+use super::{Breakage, Call, setup_error};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// How many runtimes a client keeps connections for, which is one for each core of a large machine.
+const MAX_RUNTIMES: usize = 256;
+
+/// The system's codes for too many open files, in the process or in all, and for no buffers.
+#[cfg(unix)]
+const OUT_OF_SOCKETS: &[i32] = &[libc::EMFILE, libc::ENFILE, libc::ENOBUFS];
+/// `WSAEMFILE` and `WSAENOBUFS`.
+#[cfg(not(unix))]
+const OUT_OF_SOCKETS: &[i32] = &[10_024, 10_055];
 
 pub(super) type AnyCall = dyn Future<Output = Result<Completion, ModelError>> + Send;
 
@@ -30,7 +42,37 @@ pub fn http_client_builder() -> Result<ClientBuilder, ModelError> {
     builder(true)
 }
 
-pub(crate) fn http_client(url: &Url) -> Result<reqwest::Client, ModelError> {
+/// A pool of connections for each tokio runtime. A connection is driven by the runtime that opened
+/// it, so a call from another would hang while that one is idle.
+#[derive(Clone)]
+pub(crate) struct Pools {
+    url: Url,
+    /// The first has no runtime until a call is made.
+    clients: Arc<Mutex<VecDeque<(Option<runtime::Id>, reqwest::Client)>>>,
+}
+
+impl Pools {
+    pub(super) fn to(url: &Url) -> Result<Self, ModelError> {
+        let clients = VecDeque::from([(None, http_client(url)?)]);
+        Ok(Self { url: url.clone(), clients: Arc::new(Mutex::new(clients)) })
+    }
+
+    pub(super) fn current(&self) -> Result<reqwest::Client, ModelError> {
+        let current = Handle::current().id();
+        let mut clients = self.clients.lock().unwrap_or_else(PoisonError::into_inner);
+        for (runtime, client) in clients.iter_mut() {
+            if *runtime.get_or_insert(current) == current {
+                return Ok(client.clone());
+            }
+        }
+        let client = http_client(&self.url)?;
+        clients.truncate(MAX_RUNTIMES - 1);
+        clients.push_front((Some(current), client.clone()));
+        Ok(client)
+    }
+}
+
+fn http_client(url: &Url) -> Result<reqwest::Client, ModelError> {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     let builder = builder(!is_local || url.scheme() == "https")?;
@@ -70,8 +112,24 @@ fn with_tls(builder: ClientBuilder, _: bool) -> Result<ClientBuilder, ModelError
     Ok(builder)
 }
 
-pub(crate) fn is_connect(error: &reqwest::Error) -> bool {
-    error.is_connect()
+pub(crate) fn breakage(error: &reqwest::Error) -> Breakage {
+    let mut causes = iter::successors(error.source(), |&cause| cause.source());
+    if !error.is_connect() {
+        let is_garbage =
+            causes.any(|cause| cause.downcast_ref().is_some_and(hyper::Error::is_parse));
+        return if is_garbage { Breakage::NoHttp } else { Breakage::Lost };
+    }
+    let mut codes = causes.filter_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
+    if codes.any(|code| OUT_OF_SOCKETS.contains(&code)) {
+        Breakage::NoSockets
+    } else {
+        Breakage::NoConnection
+    }
+}
+
+/// The future's output, or `None` if it takes longer than `timeout`.
+pub(crate) async fn within<T>(timeout: Duration, future: impl Future<Output = T>) -> Option<T> {
+    tokio::time::timeout(timeout, future).await.ok()
 }
 
 pub(crate) fn chunks(response: Response) -> impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> {

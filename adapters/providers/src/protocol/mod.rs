@@ -1,107 +1,162 @@
-//! The two wire formats.
+//! The three wire formats, and what they have in common.
 
-mod anthropic;
-mod openai;
+mod chat;
+mod finish;
+mod messages;
+mod openai_usage;
+mod outgoing;
+mod parts;
+mod responses;
 
-use fanlane_llm::{Completion, Dialect, ErrorKind, ModelError, Request};
-use reqwest::Url;
-use serde_json::{Value, json};
+use fanlane::Usage;
+use fanlane_llm::{Completion, Dialect, ModelError, ProviderTurn, TextSink, ToolCall};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-pub use anthropic::{Anthropic, Messages};
-pub use openai::{ChatCompletions, OpenAi};
+pub use chat::{ChatCompletions, OpenAi};
+pub use messages::{Anthropic, Messages};
+pub(crate) use outgoing::{Outgoing, bad_request};
+pub use responses::{OpenAiResponses, Responses};
 
-/// Fields with which a call would use more than its estimate, or its reply could not be read.
-const RESERVED_FIELDS: [&str; 5] =
-    ["best_of", "max_completion_tokens", "max_tokens", "n", "stream"];
+use crate::vendor::Features;
 
 /// What sets one protocol apart. It cannot be named outside this crate.
-pub trait Protocol {
-    const PROVIDER: &str;
-    const DIALECT: Dialect;
-    const BASE_URL: &str;
+pub trait Protocol: 'static {
+    const API: Api;
     /// What follows the base URL.
     const PATH: &str;
-    const HEADERS: &[(&str, &str)];
+    /// What most servers of this protocol take.
+    const FEATURES: Features;
+    /// Whether a request must have an output cap.
+    const NEEDS_CAP: bool = false;
+    /// Whether servers are known to call a reply complete although it has reached its cap.
+    const HIDES_CUT_OFFS: bool = false;
+
+    type Reply: Reply;
+
+    /// The body of a request.
+    fn write(outgoing: &Outgoing<'_>) -> Result<Vec<u8>, ModelError>;
+}
+
+/// How a vendor's protocols are reached.
+pub struct Api {
+    pub(crate) provider: &'static str,
+    pub(crate) dialect: Dialect,
+    pub(crate) base_url: &'static str,
+    pub(crate) headers: &'static [(&'static str, &'static str)],
     /// The header that takes the bare key, or `None` for a bearer token.
-    const KEY_HEADER: Option<&str>;
-    const BASE_URL_VARIABLE: &str;
-    const KEY_VARIABLE: &str;
+    pub(crate) key_header: Option<&'static str>,
+    pub(crate) base_url_variable: &'static str,
+    pub(crate) key_variable: &'static str,
     /// A bearer token, for when there is no key.
-    const TOKEN_VARIABLE: Option<&str>;
+    pub(crate) token_variable: Option<&'static str>,
     /// Variables, and the headers that they set.
-    const HEADER_VARIABLES: &[(&str, &str)];
-
-    fn at(url: &Url) -> Self;
-
-    /// Adds this protocol's own fields to a body that has the model, messages and sampling.
-    fn write(
-        &self,
-        body: &mut Value,
-        request: &Request,
-        system: Option<String>,
-        schema: Option<Value>,
-    );
-
-    /// `None` if `body` is not this protocol's reply.
-    fn read(body: &Value) -> Option<Completion>;
+    pub(crate) header_variables: &'static [(&'static str, &'static str)],
 }
 
-pub(crate) fn body<P: Protocol>(
-    protocol: &P,
-    model: &str,
-    request: &Request,
-) -> Result<String, ModelError> {
-    let messages = request.messages.iter().map(|turn| message(turn.role.as_str(), &turn.text));
-    let mut body = json!({ "model": model, "messages": Value::from_iter(messages) });
-    for (field, setting) in [("temperature", request.temperature), ("top_p", request.top_p)] {
-        match setting {
-            Some(setting) if setting.is_finite() => body[field] = setting.into(),
-            Some(setting) => return Err(bad_request(format!("`{field}` cannot be {setting}"))),
-            None => {}
-        }
-    }
+const OPENAI: Api = Api {
+    provider: "openai",
+    dialect: Dialect::OpenAi,
+    base_url: "https://api.openai.com/v1",
+    headers: &[],
+    key_header: None,
+    base_url_variable: "OPENAI_BASE_URL",
+    key_variable: "OPENAI_API_KEY",
+    token_variable: None,
+    header_variables: &[
+        ("OPENAI_ORG_ID", "openai-organization"),
+        ("OPENAI_PROJECT_ID", "openai-project"),
+    ],
+};
 
-    let schema = request.schema.as_ref().and_then(|schema| schema.rewrite(P::DIALECT));
-    let in_words = request.schema.as_ref().filter(|_| schema.is_none()).map(|it| it.instruction());
-    let system = request.system.clone().into_iter().chain(in_words).reduce(|a, b| a + "\n\n" + &b);
-    protocol.write(&mut body, request, system.filter(|text| !text.is_empty()), schema);
+/// A protocol's reply. It is read whole from a body, or grows from the events of a stream.
+pub trait Reply: DeserializeOwned + Default + Send {
+    /// Adds the data of one event.
+    fn add_event(&mut self, data: &[u8], progress: &mut Progress) -> Result<(), Fault>;
 
-    for (field, value) in &request.extra {
-        if RESERVED_FIELDS.contains(&field.as_str()) || !merge(&mut body[field], value) {
-            return Err(bad_request(format!("the extra field `{field}` is the client's to set")));
-        }
-    }
-    Ok(body.to_string())
+    /// Whether the events so far are a whole stream, if it ends here.
+    fn is_whole(&self, progress: &Progress) -> bool;
+
+    /// The tokens that the server has reported for the whole call.
+    fn usage(&self) -> Option<Usage>;
+
+    fn into_completion(self, context: &Context<'_>) -> Result<Completion, Fault>;
 }
 
-/// Adds `extra` to `own`, unless that would overwrite something.
-fn merge(own: &mut Value, extra: &Value) -> bool {
-    match (&*own, extra) {
-        (Value::Null, _) => {
-            own.clone_from(extra);
-            true
-        }
-        (Value::Object(_), Value::Object(fields)) => {
-            fields.iter().all(|(field, value)| merge(&mut own[field], value))
-        }
-        _ => false,
+/// What a reply is read against.
+pub struct Context<'a> {
+    /// The model's address.
+    pub(crate) origin: &'a str,
+    /// How many messages the request had.
+    pub(crate) turn: usize,
+    /// The finish reasons that the caller has accepted.
+    pub(crate) accepted: &'a [String],
+}
+
+impl Context<'_> {
+    fn provider_turn(&self, turn: &impl serde::Serialize) -> Result<ProviderTurn, Fault> {
+        Ok(ProviderTurn::new(self.origin, serde_json::to_string(turn)?))
     }
 }
 
-fn bad_request(message: String) -> ModelError {
-    ModelError::new(ErrorKind::BadRequest, message)
+/// How far a stream has come.
+#[derive(Default)]
+pub struct Progress {
+    pub(crate) sink: Option<TextSink>,
+    /// How much of the stream is held in memory.
+    pub(crate) kept_bytes: usize,
+    /// Whether the model has written something, even if it is not held.
+    pub(crate) has_output: bool,
+    /// Whether the event that closes the stream has come.
+    pub(crate) has_ended: bool,
 }
 
-fn message(role: &str, text: &str) -> Value {
-    json!({ "role": role, "content": text })
+impl Progress {
+    /// Adds more of the answer to `text`, and passes it to the listener.
+    fn say(&mut self, text: &mut String, more: &str) {
+        self.pass_on(more);
+        self.keep(text, more);
+    }
+
+    fn pass_on(&self, more: &str) {
+        if let Some(sink) = self.sink.as_ref().filter(|_| !more.is_empty()) {
+            sink.push(more);
+        }
+    }
+
+    /// Adds `more` to anything else that the model writes.
+    fn keep(&mut self, text: &mut String, more: &str) {
+        self.kept_bytes += more.len();
+        text.push_str(more);
+    }
 }
 
-/// A completion from the fields that both protocols name alike.
-fn completion(body: &Value, content: &Value) -> Completion {
-    let blocks = content.as_array().into_iter().flatten().filter(|block| block["type"] == "text");
-    let texts = blocks.map(|block| &block["text"]).chain([content]).filter_map(Value::as_str);
-    let mut completion = Completion::new(String::from_iter(texts));
-    completion.model = body["model"].as_str().filter(|name| !name.is_empty()).map(String::from);
-    completion.id = body["id"].as_str().map(String::from);
-    completion
+/// Why a response with a good status is no completion.
+#[derive(Debug)]
+pub enum Fault {
+    /// The server reported this error.
+    Reported(Value),
+    /// It is JSON, but not this protocol's reply.
+    Malformed,
+    /// It is neither JSON nor a stream, and starts with this text.
+    Foreign(String),
+    /// It stops before its end.
+    Torn,
+    TooLarge,
+}
+
+impl From<serde_json::Error> for Fault {
+    fn from(error: serde_json::Error) -> Self {
+        if error.is_eof() { Self::Torn } else { Self::Malformed }
+    }
+}
+
+/// A call that has no arguments gets an empty object.
+fn tool_call(id: &str, name: &str, arguments: &str) -> ToolCall {
+    ToolCall::new(id, name, if arguments.trim().is_empty() { "{}" } else { arguments })
+}
+
+/// Fails if a reply's `error` field says anything.
+fn check(error: &mut Value) -> Result<(), Fault> {
+    if crate::response::is_stated(error) { Err(Fault::Reported(error.take())) } else { Ok(()) }
 }

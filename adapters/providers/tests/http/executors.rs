@@ -1,4 +1,7 @@
-use fanlane_llm::text_task;
+use std::time::Duration;
+
+use fanlane_llm::{Complete, text_task};
+use tokio::runtime::Builder;
 
 use crate::{Server, answer, anthropic, openai, reply};
 
@@ -23,6 +26,20 @@ macro_rules! batch {
 #[tokio::test]
 async fn clients_run_spawned_on_tokio() {
     tokio::spawn(batch!(fanlane_tokio::runner())).await.unwrap();
+}
+
+#[test]
+fn a_client_moves_on_from_a_runtime_that_has_gone_idle() {
+    let model = openai(&Server::start([answer("Hello")])).timeout(Duration::from_secs(5));
+    let runtimes = [(); 2].map(|()| Builder::new_current_thread().enable_all().build().unwrap());
+    for runtime in runtimes.iter().cycle().take(4) {
+        runtime.block_on(async {
+            model.complete("Hi".into()).await.unwrap();
+            // This lets the connection go back to the pool.
+            tokio::task::yield_now().await;
+        });
+    }
+    crate::call(&model, "Hi").unwrap();
 }
 
 #[test]

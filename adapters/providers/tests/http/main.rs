@@ -1,21 +1,26 @@
-//! Both clients against a real HTTP server on loopback.
+//! The clients against a real HTTP server on loopback.
 
+mod adapting;
 mod errors;
 mod executors;
 mod faults;
+mod parts;
 mod replies;
 mod requests;
 mod secrets;
 mod server;
+mod streams;
+mod transcripts;
+mod turns;
 
 use std::time::Duration;
 
 use fanlane::{Backoff, Settled};
 use fanlane_llm::{BoxModel, Complete, Completion, ModelError, Request, text_task};
-use fanlane_providers::{Anthropic, OpenAi};
+use fanlane_providers::{Anthropic, OpenAi, OpenAiResponses};
 use serde_json::json;
 
-use server::{Act, Server, reply};
+use server::{Act, Server, in_pieces, reply};
 
 const KEY: &str = "sk-test-0123456789";
 
@@ -27,21 +32,34 @@ fn openai(server: &Server) -> OpenAi {
     OpenAi::new(&format!("{}/v1", server.url), "tiny").unwrap().api_key(KEY)
 }
 
-/// Runs `check` for each protocol, on a server of its own.
-fn on_both(script: &[Act], check: impl Fn(&BoxModel<'static>, &Server)) {
-    let server = Server::start(script.to_vec());
-    check(&BoxModel::new(anthropic(&server)), &server);
-    let server = Server::start(script.to_vec());
-    check(&BoxModel::new(openai(&server)), &server);
+fn responses(server: &Server) -> OpenAiResponses {
+    OpenAiResponses::new(&format!("{}/v1", server.url), "tiny").unwrap().api_key(KEY)
 }
 
-/// A reply that is valid in both protocols, with 10 tokens in and 5 out.
+/// Makes a client of one protocol.
+type Connect = fn(&Server) -> BoxModel<'static>;
+
+const MESSAGES: Connect = |server| BoxModel::new(anthropic(server));
+const CHAT: Connect = |server| BoxModel::new(openai(server));
+const RESPONSES: Connect = |server| BoxModel::new(responses(server));
+
+/// Runs `check` for each protocol, on a server of its own.
+fn on_each(script: &[Act], check: impl Fn(&BoxModel<'static>, &Server)) {
+    for connect in [MESSAGES, CHAT, RESPONSES] {
+        let server = Server::start(script.to_vec());
+        check(&connect(&server), &server);
+    }
+}
+
+/// A reply that is valid in every protocol, with 10 tokens in and 5 out.
 fn answer_ending(text: &str, stop_reason: &str, finish_reason: &str) -> Act {
     let body = json!({
         "model": "tiny-2027",
         "content": [{"type": "text", "text": text}],
         "stop_reason": stop_reason,
         "choices": [{"message": {"content": text}, "finish_reason": finish_reason}],
+        "output": [{"type": "message", "content": [{"type": "output_text", "text": text}]}],
+        "incomplete_details": {"reason": finish_reason},
         "usage": {"input_tokens": 10, "output_tokens": 5, "prompt_tokens": 10, "completion_tokens": 5},
     });
     reply(200, body)

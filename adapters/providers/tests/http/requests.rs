@@ -1,8 +1,8 @@
-use fanlane_llm::{Complete, ErrorKind, Request};
+use fanlane_llm::{Complete, ErrorKind, Request, ToolChoice};
 use fanlane_providers::{Anthropic, OpenAi, http_client_builder};
 use serde_json::json;
 
-use crate::{KEY, Server, answer, anthropic, call, on_both, openai};
+use crate::{KEY, Server, answer, anthropic, call, on_each, openai, responses};
 
 fn full_request() -> Request {
     Request::new("one")
@@ -75,20 +75,64 @@ fn openai_gets_every_part_of_a_request() {
 }
 
 #[test]
-fn a_bare_prompt_sends_a_cap_and_no_sampling() {
-    on_both(&[answer("ok")], |model, server| {
-        call(model, "Hi").unwrap();
-        let messages = json!([{"role": "user", "content": "Hi"}]);
-        assert_eq!(
-            server.seen()[0].body,
-            json!({"model": "tiny", "max_tokens": 4096, "messages": messages})
-        );
+fn responses_gets_every_part_of_a_request() {
+    let server = Server::start([answer("ok")]);
+    let model = responses(&server);
+    let mut request = full_request().extra("text", json!({"verbosity": "low"}));
+    assert!(call(&model, request.clone()).unwrap_err().to_string().contains("stop sequences"));
+    request.stop_sequences.clear();
+    call(&model, request).unwrap();
+    let seen = &server.seen()[0];
+    assert_eq!(seen.path, "/v1/responses");
+    let schema =
+        json!({"type": "object", "properties": {}, "required": [], "additionalProperties": false});
+    let format = json!({"type": "json_schema", "name": "reply", "strict": true, "schema": schema});
+    let wanted = json!({
+        "model": "tiny",
+        "max_output_tokens": 50,
+        "temperature": 0.3,
+        "store": false,
+        "include": ["reasoning.encrypted_content"],
+        "input": [
+            {"type": "message", "role": "system", "content": "rules"},
+            {"type": "message", "role": "user", "content": "one"},
+            {"type": "message", "role": "assistant", "content": "two"},
+            {"type": "message", "role": "user", "content": "\"three\"\n"},
+        ],
+        "text": {"verbosity": "low", "format": format},
     });
+    assert_eq!(seen.body, wanted);
+}
+
+#[test]
+fn a_bare_prompt_sends_a_cap_and_no_sampling() {
+    let server = Server::start([answer("ok")]);
+    call(&anthropic(&server), "Hi").unwrap();
+    call(&openai(&server), "Hi").unwrap();
+    let messages = json!([{"role": "user", "content": "Hi"}]);
+    let mut wanted =
+        json!({"model": "tiny", "max_tokens": 4096, "stream": true, "messages": messages});
+    assert_eq!(server.seen()[0].body, wanted);
+    wanted["stream_options"] = json!({"include_usage": true});
+    assert_eq!(server.seen()[1].body, wanted);
+}
+
+#[test]
+fn any_text_arrives_as_it_was_written() {
+    let pieces =
+        ["a", "\"", "\\", "\n", "\0", "\u{1f}", "\u{7f}", "é", "語", "🦀", " plain words "];
+    let server = Server::start([answer("ok")]);
+    let (model, mut random) = (openai(&server), fastrand::Rng::with_seed(1));
+    for (index, length) in (0..70).chain([1_000, 3_000, 20_000]).enumerate() {
+        let text = String::from_iter((0..length).map(|_| random.choice(pieces).unwrap()));
+        call(&model, &text).unwrap();
+        assert_eq!(server.seen()[index].body["messages"][0]["content"], text);
+    }
 }
 
 #[test]
 fn a_schema_that_cannot_be_expressed_goes_into_the_prompt() {
-    on_both(&[answer("ok")], |model, server| {
+    on_each(&[answer("ok")], |model, server| {
         let map = json!({"type": "object", "additionalProperties": {"type": "integer"}});
         call(model, Request::new("Count.").schema(map)).unwrap();
         let sent = server.seen()[0].body.to_string();
@@ -98,11 +142,13 @@ fn a_schema_that_cannot_be_expressed_goes_into_the_prompt() {
 
 #[test]
 fn a_request_that_would_break_its_estimate_or_http_is_not_sent() {
-    on_both(&[answer("ok")], |model, server| {
+    on_each(&[answer("ok")], |model, server| {
         let base = || Request::new("Hi");
         for request in [
             base().extra("n", 5),
             base().extra("max_completion_tokens", 99_999),
+            base().extra("max_output_tokens", 99_999),
+            base().tool_choice(ToolChoice::Required),
             base().extra("model", "dearer"),
             base().extra("stream", true),
             base().temperature(f64::NAN),

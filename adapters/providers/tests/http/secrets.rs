@@ -2,7 +2,7 @@ use fanlane::Verdict;
 use fanlane_providers::OpenAi;
 use serde_json::json;
 
-use crate::{KEY, Server, answer, anthropic, ask, call, on_both, openai, reply};
+use crate::{KEY, Server, answer, anthropic, ask, call, on_each, openai, reply};
 
 #[test]
 fn a_key_that_the_server_echoes_is_in_no_error() {
@@ -12,7 +12,7 @@ fn a_key_that_the_server_echoes_is_in_no_error() {
         reply(502, format!("<pre>{}{KEY}</pre>\u{1b}[2J", "x".repeat(380))),
         reply(200, format!("x-api-key: {KEY}")),
     ] {
-        on_both(&[act], |model, _| {
+        on_each(&[act], |model, _| {
             let settled = ask(model);
             let shown = format!("{} {settled:?} {model:?}", settled.result().unwrap_err());
             assert!(!shown.contains("sk-te") && !shown.contains('\u{1b}'), "{shown}");
@@ -35,7 +35,7 @@ fn debug_and_errors_show_no_credentials_of_any_kind() {
 #[test]
 fn a_redirect_is_not_followed() {
     let elsewhere = Server::start([answer("Hi")]);
-    on_both(&[reply(307, "").header("location", &elsewhere.url)], |model, _| {
+    on_each(&[reply(307, "").header("location", &elsewhere.url)], |model, _| {
         assert!(call(model, "Hi").unwrap_err().to_string().contains("redirect"));
     });
     assert_eq!(elsewhere.connections(), 0);

@@ -17,6 +17,14 @@ pub(crate) enum Act {
         headers: String,
         body: String,
     },
+    /// A response in these pieces, with a pause before each. Unless it is closed, it never ends.
+    Pieces {
+        pieces: Vec<Vec<u8>>,
+        pause: Duration,
+        is_closed: bool,
+    },
+    /// Whatever the function makes of the request's body.
+    Depending(fn(&Value) -> Act),
     /// Sends these bytes and closes.
     Raw(&'static str),
     /// Sends these bytes, then nothing until the client leaves.
@@ -28,6 +36,12 @@ pub(crate) enum Act {
 
 pub(crate) fn reply(status: u16, body: impl ToString) -> Act {
     Act::Reply { status, headers: String::new(), body: body.to_string() }
+}
+
+/// A body that reaches the client in pieces of `size` bytes.
+pub(crate) fn in_pieces(body: impl AsRef<[u8]>, size: usize) -> Act {
+    let pieces = body.as_ref().chunks(size).map(Vec::from).collect();
+    Act::Pieces { pieces, pause: Duration::ZERO, is_closed: true }
 }
 
 impl Act {
@@ -103,15 +117,29 @@ impl Server {
 
 impl State {
     fn serve(&self, mut socket: TcpStream) -> io::Result<()> {
+        socket.set_nodelay(true)?;
         let mut reader = BufReader::new(socket.try_clone()?);
         loop {
             let request = read_request(&mut reader)?;
             let act = {
                 let mut seen = self.seen.lock().unwrap();
+                let act = match &self.script[seen.len().min(self.script.len() - 1)] {
+                    Act::Depending(choose) => choose(&request.body),
+                    act => act.clone(),
+                };
                 seen.push(request);
-                &self.script[seen.len().min(self.script.len()) - 1]
+                act
             };
             match act {
+                Act::Depending(_) => unreachable!("the act has been chosen"),
+                Act::Pieces { pieces, pause, is_closed } => {
+                    socket.write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")?;
+                    for piece in pieces.into_iter().chain(is_closed.then(Vec::new)) {
+                        thread::sleep(pause);
+                        let size = format!("{:x}\r\n", piece.len());
+                        socket.write_all(&[size.as_bytes(), &piece, b"\r\n"].concat())?;
+                    }
+                }
                 Act::Reply { status, headers, body } => {
                     let length = body.len();
                     let head =

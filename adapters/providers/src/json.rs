@@ -1,0 +1,123 @@
+//! Writing JSON with long strings quickly, and reading JSON as servers really send it.
+
+use std::{borrow::Cow, io};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+/// Text is escaped in pieces of this size, since the escaper asks for six times as much room.
+const PIECE_BYTES: usize = 4 << 10;
+
+/// A string that may be long. [`write`] escapes it with vector instructions.
+pub(crate) struct Text<'a>(pub(crate) Cow<'a, str>);
+
+impl Serialize for Text<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // Bytes are the one kind of value that serde_json hands to its formatter untouched.
+        serializer.serialize_bytes(self.0.as_bytes())
+    }
+}
+
+struct TextFormatter;
+
+impl serde_json::ser::Formatter for TextFormatter {
+    fn write_byte_array<W: io::Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &[u8],
+    ) -> io::Result<()> {
+        let mut rest = simdutf8::basic::from_utf8(text).map_err(io::Error::other)?;
+        let mut quoted = Vec::new();
+        out.write_all(b"\"")?;
+        while !rest.is_empty() {
+            let piece;
+            (piece, rest) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+            quoted.clear();
+            json_escape_simd::escape_into(piece, &mut quoted);
+            out.write_all(&quoted[1..quoted.len() - 1])?;
+        }
+        out.write_all(b"\"")
+    }
+}
+
+/// Writes a value whose strings have about `text_bytes` in all.
+pub(crate) fn write(value: &impl Serialize, text_bytes: usize) -> serde_json::Result<Vec<u8>> {
+    let mut json = Vec::with_capacity(text_bytes + text_bytes / 8 + 256);
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut json, TextFormatter))?;
+    // It is held for as long as the call runs.
+    if json.capacity() - json.len() > PIECE_BYTES {
+        json.shrink_to_fit();
+    }
+    Ok(json)
+}
+
+/// Reads a server's JSON. Half a character, which a model can write, is read as U+FFFD.
+pub(crate) fn read<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
+    match simdutf8::basic::from_utf8(json).map(serde_json::from_str) {
+        Ok(Ok(value)) => Ok(value),
+        _ => serde_json::from_str(&without_lone_surrogates(&String::from_utf8_lossy(json))),
+    }
+}
+
+/// Reads an event that has a `type`. One that does not fit is skipped, unless it is `needed`.
+pub(crate) fn read_event<T: DeserializeOwned>(
+    json: &[u8],
+    needed: &[&str],
+) -> serde_json::Result<Option<T>> {
+    read(json).or_else(|error| {
+        let event: Value = read(json)?;
+        if needed.iter().any(|name| event["type"] == *name) { Err(error) } else { Ok(None) }
+    })
+}
+
+fn without_lone_surrogates(mut json: &str) -> String {
+    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut mended = String::with_capacity(json.len());
+    while let Some(at) = json.find('\\') {
+        let (before, escape) = json.split_at(at);
+        let (kept, length) = match (unit(escape), escape.get(6..).and_then(unit)) {
+            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => (&escape[..12], 12),
+            (Some(0xD800..=0xDFFF), _) => ("\u{FFFD}", 6),
+            _ if escape.starts_with("\\\\") => ("\\\\", 2),
+            _ => ("\\", 1),
+        };
+        mended.extend([before, kept]);
+        json = &escape[length..];
+    }
+    mended + json
+}
+
+/// Reads a field that is not worth failing a paid reply for. One of another type counts as absent.
+pub(crate) fn lenient<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: DeserializeOwned + Default,
+{
+    Ok(T::deserialize(Value::deserialize(deserializer)?).unwrap_or_default())
+}
+
+/// Reads `null` as an empty value.
+pub(crate) fn or_empty<'de, D, T>(deserializer: D) -> Result<T, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + Default,
+{
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+/// Reads a call's arguments, which should be JSON inside a string, and at some servers are bare.
+pub(crate) fn text_or_json<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Ok(match Value::deserialize(deserializer)? {
+        Value::Null => String::new(),
+        Value::String(text) => text,
+        json => json.to_string(),
+    })
+}
+
+/// Reads a count of tokens, which some servers write as a fraction or a string.
+pub(crate) fn count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    let count = Value::deserialize(deserializer)?;
+    let number = count.as_f64().or_else(|| count.as_str()?.parse().ok());
+    Ok(number.filter(|number| *number >= 0.0).map(|number| number as u64))
+}
