@@ -86,6 +86,23 @@ pub trait Clock: Clone {
     }
 }
 
+/// A clock without its types, so that the code which reads it is compiled once for all clocks.
+pub(crate) trait ReadClock {
+    fn read(&self) -> Nanos;
+    fn random_seed(&self) -> u64;
+}
+
+impl<C: Clock> ReadClock for C {
+    #[inline]
+    fn read(&self) -> Nanos {
+        nanos(self.now())
+    }
+
+    fn random_seed(&self) -> u64 {
+        self.seed()
+    }
+}
+
 /// The clock of [`Runner::untimed`](crate::Runner::untimed), on which no time passes.
 #[derive(Clone, Copy, Debug)]
 pub struct NoClock(pub(crate) ());

@@ -40,6 +40,8 @@ pub mod sweep;
 mod sync;
 mod task;
 pub mod testing;
+mod tree;
+mod wait;
 
 pub use cancel::{CancelToken, Stopped};
 pub use clock::{BoxClock, Clock, NoClock};
@@ -55,3 +57,4 @@ pub use sweep::Sweep;
 pub use task::work::{self, Work};
 pub use task::{Attempt, Backoff, BoxTask, Hedge, LocalBoxTask, Task, once, task, task_with};
 pub use task::{Cache, CacheKey, CacheStats, Scope};
+pub use tree::TaskId;

@@ -8,6 +8,13 @@ use core::ops::{Deref, DerefMut};
 #[derive(Debug)]
 pub(crate) struct Seldom<T>(ManuallyDrop<Option<T>>);
 
+impl<T> Seldom<T> {
+    #[inline(always)]
+    pub(crate) fn new(value: T) -> Self {
+        Self(ManuallyDrop::new(Some(value)))
+    }
+}
+
 impl<T> Default for Seldom<T> {
     #[inline(always)]
     fn default() -> Self {

@@ -5,7 +5,9 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use fanlane::Money;
-use fanlane::gate::{Account, Amount, Claim, GateHandle, Measure, Outcome, Pass, Refusal, Request};
+use fanlane::gate::{
+    Account, Amount, Claim, Description, GateHandle, Measure, Outcome, Pass, Refusal, Request,
+};
 
 use crate::client::Flush;
 use crate::desk::Books;
@@ -75,14 +77,13 @@ impl<A: Amount> SharedBudget<A> {
     fn new(redis: &Redis, name: &str, measure: Measure) -> Self {
         let books = Spending { measure, account: Account::new(measure), sent: 0, acknowledged: 0 };
         let session = Session::open(redis, word(measure), name, books);
-        let handle = GateHandle::new(SharedGate { session: session.clone(), parent: None });
+        let handle = handle(&session, Description::new());
         Self { session, measure, handle, amount: PhantomData }
     }
 
     /// As [`Budget::within`](fanlane::Budget::within). Every process must say it.
     pub fn within(self, parent: impl AsRef<GateHandle>) -> Self {
-        let (session, parent) = (self.session.clone(), Some(parent.as_ref().clone()));
-        Self { handle: GateHandle::new(SharedGate { session, parent }), ..self }
+        Self { handle: handle(&self.session, Description::new().within(parent)), ..self }
     }
 
     /// Makes the record, with nothing spent. An existing one is left as it is.
@@ -159,6 +160,17 @@ impl<A> fmt::Debug for SharedBudget<A> {
     }
 }
 
+fn handle(session: &Arc<Session<Spending>>, description: Description) -> GateHandle {
+    let owner = session.clone();
+    let description = description.reservations(&session.capacity, move |pass| {
+        owner.update(|desk| {
+            desk.note_change();
+            desk.books.account.enclose(pass)
+        })
+    });
+    GateHandle::new(SharedGate { session: session.clone(), description })
+}
+
 fn keys(name: &str) -> [String; 2] {
     ["", ":lapsed"].map(|suffix| key("budget", name, suffix))
 }
@@ -180,14 +192,21 @@ struct Spending {
     acknowledged: u64,
 }
 
+#[derive(Clone, Copy)]
+struct Demand {
+    claim: Claim,
+    /// A circle may run through other processes, where this one cannot find it. So a task inside a
+    /// holder never waits for the reservations of tasks that await an inner run.
+    is_inside_holder: bool,
+}
+
 impl Books for Spending {
-    type Claim = Claim;
+    type Claim = Demand;
 
-    const RESERVES: bool = true;
-
-    fn claim(&mut self, _name: &str, request: &Request<'_>) -> Result<(Claim, bool), Refusal> {
-        let claim = self.account.claim(request)?;
-        self.account.demand(&claim).map(|_| (claim, claim.is_inner()))
+    fn claim(&mut self, _name: &str, request: &Request<'_>) -> Result<(Demand, u64), Refusal> {
+        let claim = Claim::new(self.measure, request)?;
+        self.account.demand(&claim)?;
+        Ok((Demand { claim, is_inside_holder: request.is_inside_holder() }, claim.least()))
     }
 
     fn call(&self, name: &str, session: &str) -> Call {
@@ -196,16 +215,16 @@ impl Books for Spending {
         call
     }
 
-    fn write(&mut self, call: &mut Call, claims: &[Claim]) -> usize {
+    fn write(&mut self, call: &mut Call, demands: &[Demand]) -> usize {
         let account = &self.account;
         self.sent = account.spent();
         call.arg(word(self.measure)).arg(self.acknowledged).arg(self.sent);
         call.arg(account.reserved()).arg(account.enclosing());
-        let count = askable(account, claims.iter().map(Claim::is_guess));
-        for claim in &claims[..count] {
+        let count = askable(account, demands);
+        for Demand { claim, is_inside_holder } in &demands[..count] {
             // `answer` refuses a claim that has come to have no demand.
             let (least, most) = account.demand(claim).unwrap_or(0..=0).into_inner();
-            call.arg(least).arg(most).arg(claim.is_inner());
+            call.arg(least).arg(most).arg(is_inside_holder);
         }
         count
     }
@@ -217,7 +236,7 @@ impl Books for Spending {
     fn answer(
         &mut self,
         name: &str,
-        claim: &Claim,
+        Demand { claim, .. }: &Demand,
         left: Option<u64>,
         _at: u64,
     ) -> Result<Pass, Refusal> {
@@ -228,31 +247,21 @@ impl Books for Spending {
         }
     }
 
-    fn withdraw(&mut self, claim: &Claim, _pass: Pass) {
-        self.account.withdraw(claim);
+    fn withdraw(&mut self, pass: Pass) {
+        self.account.withdraw(pass);
     }
 
     fn settle(&mut self, pass: Pass, outcome: &Outcome<'_>) {
         self.account.settle(pass, outcome);
     }
-
-    fn waits_for(&self, holder: usize) -> bool {
-        self.account.is_held_by(holder)
-    }
-
-    fn enclose(&mut self, holder: usize) -> bool {
-        let figures = |account: &Account| (account.enclosing(), account.room_for_guesses());
-        let before = figures(&self.account);
-        self.account.enclose(holder) && figures(&self.account) != before
-    }
 }
 
 /// How many claims come before the first guess that there is no room for.
-pub(crate) fn askable(account: &Account, are_guesses: impl Iterator<Item = bool>) -> usize {
+fn askable(account: &Account, demands: &[Demand]) -> usize {
     let mut guesses = 0;
-    let has_room = |&is_guess: &bool| {
-        guesses += u64::from(is_guess);
+    let has_room = |demand: &&Demand| {
+        guesses += u64::from(demand.claim.is_guess());
         guesses <= account.room_for_guesses()
     };
-    are_guesses.take_while(has_room).count()
+    demands.iter().take_while(has_room).count()
 }

@@ -1,11 +1,11 @@
 //! One gate's state in this process: who waits, and when to call the server. It does no I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use fanlane::FailureKind;
-use fanlane::gate::{Outcome, Pass, Refusal, Request};
+use fanlane::gate::{Outcome, Pass, Queue, Refusal, Request, Ticket};
 
 use crate::Error;
 use crate::link::Call;
@@ -23,11 +23,8 @@ const REDIAL: Duration = Duration::from_millis(200);
 pub(crate) trait Books: Send + 'static {
     type Claim: Copy + Send;
 
-    /// As [`Gate::reserves`](fanlane::gate::Gate::reserves).
-    const RESERVES: bool = false;
-
-    /// Reads a request, and says whether others may be waiting for it to end.
-    fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<(Self::Claim, bool), Refusal>;
+    /// Reads a request, and gives the least of the gate that it needs.
+    fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<(Self::Claim, u64), Refusal>;
     /// A call with its keys and no arguments.
     fn call(&self, name: &str, session: &str) -> Call;
     /// Adds this process's state, and as many of `claims` as may be asked now. Returns how many.
@@ -44,17 +41,8 @@ pub(crate) trait Books: Send + 'static {
         at: u64,
     ) -> Result<Pass, Refusal>;
     /// Takes back a pass that no task was given.
-    fn withdraw(&mut self, claim: &Self::Claim, pass: Pass);
+    fn withdraw(&mut self, pass: Pass);
     fn settle(&mut self, pass: Pass, outcome: &Outcome<'_>);
-    /// As [`Gate::waits_for`](fanlane::gate::Gate::waits_for).
-    fn waits_for(&self, _holder: usize) -> bool {
-        false
-    }
-
-    /// As [`Account::enclose`](fanlane::gate::Account::enclose), and says whether that is news.
-    fn enclose(&mut self, _holder: usize) -> bool {
-        false
-    }
 
     /// Whether a pass is for a moment in time, and must be used soon.
     fn is_timed(&self) -> bool {
@@ -62,17 +50,13 @@ pub(crate) trait Books: Send + 'static {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Rank {
-    Inner,
-    Retry,
-    New,
-}
-
-pub(crate) type Ticket = (Rank, u64);
+/// Identifies a waiter for good. Its ticket in the queue may be another's by the time a reply comes.
+pub(crate) type WaiterId = u64;
 
 pub(crate) struct Queued<C> {
-    pub(crate) claim: C,
+    claim: C,
+    ticket: Ticket,
+    need: u64,
     /// Whether it has been found to need more than one round trip.
     pub(crate) must_wait: bool,
     /// It has had its turn at another gate, and goes first for as long as it keeps that pass.
@@ -83,10 +67,10 @@ pub(crate) struct Queued<C> {
 
 /// A call that is on its way.
 pub(crate) struct Sent<C> {
-    claims: Vec<(Ticket, C)>,
+    claims: Vec<(WaiterId, C)>,
     /// Whether it stopped short of the claims that there was room for.
     is_cut: bool,
-    asking: Vec<Ticket>,
+    asking: Vec<WaiterId>,
     version: u64,
     at: Instant,
 }
@@ -99,17 +83,21 @@ struct Outage {
 
 pub(crate) struct Desk<B: Books> {
     pub(crate) books: B,
-    pub(crate) queue: BTreeMap<Ticket, Queued<B::Claim>>,
+    pub(crate) waiters: BTreeMap<WaiterId, Queued<B::Claim>>,
+    queue: Queue<WaiterId>,
+    /// The waiters that others may be waiting for, by what they need. They are asked for first,
+    /// since the server stops at the first claim that does not fit.
+    awaited: BTreeSet<(u64, WaiterId)>,
     /// For waiters that have left the queue and not yet been polled, with when they left.
-    pub(crate) answers: BTreeMap<Ticket, (Result<Pass, Refusal>, Instant)>,
+    pub(crate) answers: BTreeMap<WaiterId, (Result<Pass, Refusal>, Instant)>,
     /// To be woken once the lock is released.
     pub(crate) woken: Vec<Waker>,
     name: String,
     outage_timeout: Duration,
     renewal: Duration,
     /// The waiters that have come since the last call, and keep their other passes for now.
-    asking: Vec<Ticket>,
-    tickets_issued: u64,
+    asking: Vec<WaiterId>,
+    ids_issued: u64,
     passes_out: usize,
     /// Counts the changes that the server should hear of at once.
     version: u64,
@@ -129,14 +117,16 @@ impl<B: Books> Desk<B> {
         let now = Instant::now();
         Self {
             books,
-            queue: BTreeMap::new(),
+            waiters: BTreeMap::new(),
+            queue: Queue::new(),
+            awaited: BTreeSet::new(),
             answers: BTreeMap::new(),
             woken: Vec::new(),
             name: name.into(),
             outage_timeout,
             renewal: lease / 3,
             asking: Vec::new(),
-            tickets_issued: 0,
+            ids_issued: 0,
             passes_out: 0,
             version: 0,
             heard: 0,
@@ -149,12 +139,12 @@ impl<B: Books> Desk<B> {
         }
     }
 
-    /// Queues a request, and says whether it is known to need more than a round trip.
+    /// Queues a request. It gives the least that it needs, and whether it is known to need more than a round trip.
     pub(crate) fn arrive(
         &mut self,
         request: &Request<'_>,
-    ) -> Result<(Ticket, B::Claim, bool), Refusal> {
-        let (claim, is_inner) = self.books.claim(&self.name, request)?;
+    ) -> Result<(WaiterId, u64, bool), Refusal> {
+        let (claim, need) = self.books.claim(&self.name, request)?;
         let now = Instant::now();
         if let Some(outage) = self.hopeless_outage().filter(|it| now < it.last_failure + REDIAL) {
             return Err(refusal(&outage.error));
@@ -164,31 +154,39 @@ impl<B: Books> Desk<B> {
         if self.paused_until.saturating_duration_since(now) > longest_pause {
             return Err(self.throttled());
         }
-        let rank = match is_inner {
-            true => Rank::Inner,
-            false if request.is_retry() => Rank::Retry,
-            false => Rank::New,
-        };
-        let has_waited = request.has_waited();
-        self.tickets_issued += 1;
-        let ticket = (rank, self.tickets_issued);
+        let (has_waited, is_awaited) = (request.has_waited(), request.is_awaited());
+        self.ids_issued += 1;
+        let id = self.ids_issued;
         let is_blocked = self.blocked_until.is_some() && !self.queue.is_empty();
-        let must_wait = is_blocked && !is_inner && !has_waited;
+        let must_wait = is_blocked && !is_awaited && !has_waited;
         if !must_wait {
-            self.asking.push(ticket);
+            self.asking.push(id);
             self.version += 1;
         }
-        self.queue
-            .insert(ticket, Queued { claim, must_wait, has_waited, longest_pause, waker: None });
-        Ok((ticket, claim, must_wait))
+        if is_awaited {
+            self.awaited.insert((need, id));
+        }
+        let (ticket, waker) = (self.queue.push(request.rank(), id), None);
+        let queued = Queued { claim, ticket, need, must_wait, has_waited, longest_pause, waker };
+        self.waiters.insert(id, queued);
+        Ok((id, need, must_wait))
     }
 
     /// Takes a waiter out, with whatever was set aside for it.
-    pub(crate) fn withdraw(&mut self, ticket: Ticket, claim: &B::Claim) {
-        if let Some((Ok(pass), _)) = self.answers.remove(&ticket) {
-            self.give_back(|books| books.withdraw(claim, pass));
+    pub(crate) fn withdraw(&mut self, id: WaiterId) {
+        if let Some((Ok(pass), _)) = self.answers.remove(&id) {
+            self.give_back(|books| books.withdraw(pass));
         }
-        self.woken.extend(self.queue.remove(&ticket).and_then(|queued| queued.waker));
+        self.remove(id);
+    }
+
+    /// Takes a waiter out of the queue, and wakes it.
+    fn remove(&mut self, id: WaiterId) {
+        if let Some(queued) = self.waiters.remove(&id) {
+            self.queue.remove(queued.ticket);
+            self.awaited.remove(&(queued.need, id));
+            self.woken.extend(queued.waker);
+        }
     }
 
     pub(crate) fn give_back(&mut self, release: impl FnOnce(&mut B)) {
@@ -197,8 +195,9 @@ impl<B: Books> Desk<B> {
         self.version += 1;
     }
 
-    pub(crate) fn enclose(&mut self, holder: usize) {
-        self.version += u64::from(self.books.enclose(holder));
+    /// Has the server told of a change in the books.
+    pub(crate) fn note_change(&mut self) {
+        self.version += 1;
     }
 
     /// Asks for a call if the server lacks any news. Gives the version to wait for.
@@ -235,17 +234,20 @@ impl<B: Books> Desk<B> {
     }
 
     pub(crate) fn send(&mut self, call: &mut Call) -> Sent<B::Claim> {
-        let goes_first = |queued: &Queued<_>| queued.has_waited && !queued.must_wait;
-        let asking = self.asking.iter().filter_map(|ticket| self.queue.get_key_value(ticket));
-        let rest = self.queue.iter().filter(|(_, queued)| !goes_first(queued));
-        let front = asking.filter(|(_, queued)| goes_first(queued)).chain(rest).take(BATCH);
-        let (tickets, claims): (Vec<_>, Vec<_>) =
-            front.map(|(&ticket, queued)| (ticket, queued.claim)).unzip();
+        let has_pass =
+            |id: &&WaiterId| self.waiters.get(id).is_some_and(|it| it.has_waited && !it.must_wait);
+        let mut chosen = BTreeSet::new();
+        let front = (self.asking.iter().filter(has_pass))
+            .chain(self.awaited.iter().map(|(_, id)| id))
+            .chain(self.queue.in_order().map(|ticket| &self.queue[ticket]))
+            .filter(|&&id| chosen.insert(id));
+        let (ids, claims): (Vec<_>, Vec<_>) =
+            front.take(BATCH).map(|id| (*id, self.waiters[id].claim)).unzip();
         let count = self.books.write(call, &claims);
         self.last_sent = Instant::now();
         Sent {
             is_cut: count < claims.len(),
-            claims: tickets.into_iter().zip(claims).take(count).collect(),
+            claims: ids.into_iter().zip(claims).take(count).collect(),
             asking: std::mem::take(&mut self.asking),
             version: self.version,
             at: self.last_sent,
@@ -255,7 +257,7 @@ impl<B: Books> Desk<B> {
     pub(crate) fn receive(
         &mut self,
         mut sent: Sent<B::Claim>,
-        reply: Result<([u64; 3], Vec<i64>), Error>,
+        reply: Result<([u64; 4], Vec<i64>), Error>,
     ) {
         self.last_call = (sent.version, reply.as_ref().map(drop).map_err(Error::clone));
         match reply {
@@ -266,8 +268,8 @@ impl<B: Books> Desk<B> {
                 self.refuse(&refusal(&error), |_| true);
             }
         }
-        sent.asking.retain(|ticket| {
-            let Some(queued) = self.queue.get_mut(ticket) else { return false };
+        sent.asking.retain(|id| {
+            let Some(queued) = self.waiters.get_mut(id) else { return false };
             // Two tasks that each hold what the other asks for must not keep giving way together.
             let holds_on = queued.has_waited && self.outage.is_none() && fastrand::bool();
             if self.blocked_until.is_some() && !holds_on {
@@ -280,19 +282,22 @@ impl<B: Books> Desk<B> {
         self.asking = sent.asking;
     }
 
-    fn apply(&mut self, sent: &Sent<B::Claim>, [at, wait, pause]: [u64; 3], verdicts: &[i64]) {
+    fn apply(&mut self, sent: &Sent<B::Claim>, [at, wait, pause, _]: [u64; 4], verdicts: &[i64]) {
         let now = Instant::now();
         (self.heard, self.outage) = (sent.version, None);
         self.books.acknowledge();
-        for ((ticket, claim), &verdict) in sent.claims.iter().zip(verdicts) {
+        for ((id, claim), &verdict) in sent.claims.iter().zip(verdicts) {
             let answer = self.books.answer(&self.name, claim, verdict.try_into().ok(), at);
             self.passes_out += usize::from(answer.is_ok());
             // The server has set something aside that this process turns out not to want.
             self.version += u64::from(verdict < 0 && answer.is_err());
-            self.answers.insert(*ticket, (answer, now));
-            match self.queue.remove(ticket) {
-                Some(queued) => self.woken.extend(queued.waker),
-                None => self.withdraw(*ticket, claim),
+            self.answers.insert(*id, (answer, now));
+            match self.waiters.get(id) {
+                Some(queued) => {
+                    self.queue.call(queued.ticket);
+                    self.remove(*id);
+                }
+                None => self.withdraw(*id),
             }
         }
         self.poll_interval =
@@ -336,14 +341,12 @@ impl<B: Books> Desk<B> {
 
     fn refuse(&mut self, refusal: &Refusal, is_refused: impl Fn(&Queued<B::Claim>) -> bool) {
         let now = Instant::now();
-        self.queue.retain(|&ticket, queued| {
-            if is_refused(queued) {
-                self.answers.insert(ticket, (Err(refusal.clone()), now));
-                self.woken.extend(queued.waker.take());
-            }
-            !is_refused(queued)
-        });
-        self.asking.retain(|ticket| self.queue.contains_key(ticket));
+        let refused = self.waiters.iter().filter(|(_, queued)| is_refused(queued));
+        for id in Vec::from_iter(refused.map(|(&id, _)| id)) {
+            self.answers.insert(id, (Err(refusal.clone()), now));
+            self.remove(id);
+        }
+        self.asking.retain(|id| self.waiters.contains_key(id));
     }
 
     fn throttled(&self) -> Refusal {

@@ -6,6 +6,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use event_listener::Event;
+use fanlane::gate::Capacity;
 use futures_lite::future::{Boxed, or};
 
 use crate::client::Flush;
@@ -19,6 +20,8 @@ pub(crate) struct Session<B: Books> {
     /// The server, the kind of gate and its name.
     pub(crate) place: String,
     pub(crate) link: Link,
+    /// Its total is the one in the server's latest reply.
+    pub(crate) capacity: Capacity,
     /// Tells this session from every other, in any process.
     id: String,
     lease: Duration,
@@ -41,6 +44,7 @@ impl<B: Books> Session<B> {
             name: name.into(),
             place,
             link: redis.link.clone(),
+            capacity: Capacity::new(u64::MAX),
             id: unique_id(),
             lease: redis.lease,
             calls_made: AtomicU64::new(0),
@@ -93,6 +97,9 @@ impl<B: Books> Session<B> {
             (call, sent)
         });
         let reply = self.link.call(&self.name, call).await;
+        if let Ok(([_, _, _, total], _)) = reply {
+            self.capacity.set_total(total);
+        }
         self.with(|desk| desk.receive(sent, reply));
         self.call_ended.notify(usize::MAX);
     }

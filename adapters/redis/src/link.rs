@@ -81,11 +81,15 @@ impl Link {
         Ok(Self { runtime, transport: Arc::new(transport) })
     }
 
-    /// Every script returns three numbers, and then perhaps more.
-    pub(crate) async fn call(&self, name: &str, call: Call) -> Result<([u64; 3], Vec<i64>), Error> {
+    /// Every script returns a fixed count of numbers, and then perhaps more.
+    pub(crate) async fn call<const N: usize>(
+        &self,
+        name: &str,
+        call: Call,
+    ) -> Result<([u64; N], Vec<i64>), Error> {
         let reply = (self.transport)(call).await.map_err(|error| Error::of_gate(name, error))?;
         let mut numbers = reply.into_iter();
-        let head = [(); 3].map(|()| numbers.next().unwrap_or(0).max(0) as u64);
+        let head = [(); N].map(|()| numbers.next().unwrap_or(0).max(0) as u64);
         Ok((head, numbers.collect()))
     }
 }

@@ -1,15 +1,14 @@
 //! A cap on concurrent calls and a rate limit whose state is in Redis.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fanlane::gate::{Account, Claim, Ending, GateHandle, Measure, Outcome, Pass, Refusal, Request};
-use fanlane::{FailureKind, Rate, Resource};
+use fanlane::gate::{Description, Ending, GateHandle, Outcome, Pass, Refusal, Request};
+use fanlane::{FailureKind, Rate, Resource, Usage};
 
 use crate::Redis;
-use crate::budget::askable;
 use crate::desk::Books;
 use crate::driver::Session;
 use crate::gate::SharedGate;
@@ -17,6 +16,9 @@ use crate::link::{Call, LARGEST, RESOURCE, key, micros};
 
 /// The pause after a refusal that names no wait.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
+
+/// Until some usage is known, a call with no estimate is charged this part of the token limit.
+const FIRST_GUESS: u64 = 60;
 
 /// A [`Resource`] that processes share: its permits, its [`Rate`], and the pause after
 /// [`Verdict::Throttled`](fanlane::Verdict::Throttled).
@@ -54,8 +56,7 @@ impl Redis {
             pacer: Resource::new(name, usize::MAX),
             rate: Rate::UNLIMITED,
             held: 0,
-            tokens: Account::new(Measure::Tokens),
-            asked: VecDeque::new(),
+            most_tokens: None,
             grants: HashMap::new(),
             grants_made: 0,
             corrections: Vec::new(),
@@ -66,7 +67,8 @@ impl Redis {
             desk.books.permits = permits;
             desk.books.pacer.as_ref().clone()
         });
-        let handle = GateHandle::new(SharedGate { session: session.clone(), parent: Some(pacer) });
+        let description = Description::new().permits(&session.capacity).within(pacer);
+        let handle = GateHandle::new(SharedGate { session: session.clone(), description });
         SharedResource { session, handle }
     }
 }
@@ -125,10 +127,8 @@ struct Permits {
     pacer: Resource,
     rate: Rate,
     held: u64,
-    /// Only to estimate and count tokens.
-    tokens: Account,
-    /// The tokens of each claim in the last call. A guess may change before the answer comes.
-    asked: VecDeque<u64>,
+    /// The most tokens that a call has used, which is what a task with no estimate is charged.
+    most_tokens: Option<u64>,
     grants: HashMap<u64, Grant>,
     grants_made: u64,
     /// Each is sent at most once: the server's time of admission, whether the call ran, and the
@@ -139,16 +139,13 @@ struct Permits {
 
 #[derive(Clone, Copy)]
 struct Need {
-    weight: u32,
-    /// Present under a limit on tokens.
-    tokens: Option<Claim>,
+    permits: u32,
+    tokens: u64,
 }
 
 struct Grant {
     at: u64,
-    weight: u32,
-    /// The account's pass, and what the server charged.
-    tokens: Option<(Pass, u64)>,
+    need: Need,
 }
 
 impl Permits {
@@ -156,17 +153,11 @@ impl Permits {
         self.rate.token_limit().map_or(LARGEST, |(limit, _)| limit.min(LARGEST))
     }
 
-    fn tokens_for(&self, claim: &Claim) -> u64 {
-        self.tokens.demand(claim).map_or(0, |demand| *demand.end())
-    }
-
-    /// `used` is given the account's pass, and says how many tokens were used.
-    fn release(&mut self, pass: Pass, has_run: bool, used: impl FnOnce(&mut Account, Pass) -> u64) {
-        let Some(Grant { at, weight, tokens }) = self.grants.remove(&pass.0) else { return };
-        self.held -= u64::from(weight);
-        let change = tokens.map_or(0, |(pass, charged)| {
-            used(&mut self.tokens, pass).min(LARGEST) as i64 - charged as i64
-        });
+    /// `used` is how many tokens the call used, if that is known.
+    fn release(&mut self, pass: Pass, has_run: bool, used: Option<u64>) {
+        let Some(Grant { at, need }) = self.grants.remove(&pass.0) else { return };
+        let used = used.filter(|_| self.rate.token_limit().is_some());
+        let change = used.map_or(0, |used| used.min(LARGEST) as i64 - need.tokens as i64);
         if change != 0 || (!has_run && self.is_timed()) {
             self.corrections.push((at, has_run, change));
         }
@@ -176,7 +167,7 @@ impl Permits {
 impl Books for Permits {
     type Claim = Need;
 
-    fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<(Need, bool), Refusal> {
+    fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<(Need, u64), Refusal> {
         let too_large = |need, unit, most| {
             let reason = format!("the task needs {need} {unit}, and `{name}` has only {most}");
             Err(Refusal::new(FailureKind::Refused, reason))
@@ -185,12 +176,16 @@ impl Books for Permits {
         if u64::from(weight) > self.permits {
             return too_large(weight.into(), "permits", self.permits);
         }
-        let tokens = self.rate.token_limit().map(|_| self.tokens.claim(request)).transpose()?;
-        let estimate = tokens.filter(|it| !it.is_guess()).map_or(0, |it| self.tokens_for(&it));
-        if estimate > self.token_limit() {
-            return too_large(estimate, "tokens in a period", self.token_limit());
-        }
-        Ok((Need { weight, tokens }, tokens.is_some_and(|claim| claim.is_inner())))
+        let (permits, limit) = (request.permits(), self.token_limit());
+        let tokens = match request.estimate().map(Usage::total_tokens) {
+            _ if self.rate.token_limit().is_none() => 0,
+            Some(estimate) if estimate > limit => {
+                return too_large(estimate, "tokens in a period", limit);
+            }
+            Some(estimate) => estimate,
+            None => self.most_tokens.unwrap_or(limit / FIRST_GUESS).min(limit),
+        };
+        Ok((Need { permits, tokens }, permits.into()))
     }
 
     fn call(&self, name: &str, _session: &str) -> Call {
@@ -206,30 +201,22 @@ impl Books for Permits {
             call.arg(micros(self.rate.burst_span()));
         }
         call.arg(self.corrections.len()).arg(std::mem::take(&mut self.corrections));
-        let are_guesses = needs.iter().map(|need| need.tokens.is_some_and(|it| it.is_guess()));
-        let count = askable(&self.tokens, are_guesses);
-        self.asked.clear();
-        for need in &needs[..count] {
-            let tokens = need.tokens.map_or(0, |claim| self.tokens_for(&claim));
-            let tokens = tokens.min(self.token_limit());
-            call.arg(need.weight).arg(tokens);
-            self.asked.push_back(tokens);
+        for need in needs {
+            call.arg(need.permits).arg(need.tokens.min(self.token_limit()));
         }
-        count
+        needs.len()
     }
 
-    fn answer(&mut self, _: &str, need: &Need, _: Option<u64>, at: u64) -> Result<Pass, Refusal> {
-        let charged = self.asked.pop_front().unwrap_or(0);
-        let tokens = need.tokens.map(|claim| (self.tokens.reserve(&claim), charged));
-        self.held += u64::from(need.weight);
+    fn answer(&mut self, _: &str, &need: &Need, _: Option<u64>, at: u64) -> Result<Pass, Refusal> {
+        self.held += u64::from(need.permits);
         self.grants_made += 1;
-        self.grants.insert(self.grants_made, Grant { at, weight: need.weight, tokens });
+        self.grants.insert(self.grants_made, Grant { at, need });
         Ok(Pass(self.grants_made))
     }
 
-    fn withdraw(&mut self, need: &Need, pass: Pass) {
-        need.tokens.iter().for_each(|claim| self.tokens.withdraw(claim));
-        self.release(pass, false, |_, _| 0);
+    fn withdraw(&mut self, pass: Pass) {
+        self.held -= self.grants.get(&pass.0).map_or(0, |grant| u64::from(grant.need.permits));
+        self.release(pass, false, Some(0));
     }
 
     fn settle(&mut self, pass: Pass, outcome: &Outcome<'_>) {
@@ -239,8 +226,12 @@ impl Books for Permits {
             let until = pause.and_then(|pause| Instant::now().checked_add(pause));
             self.paused_until = self.paused_until.max(until);
         }
-        let has_run = outcome.ending() != Ending::NotStarted;
-        self.release(pass, has_run, |account, pass| account.settle(pass, outcome));
+        let used = outcome.usage().map(Usage::total_tokens);
+        if outcome.ending() == Ending::Answered {
+            self.most_tokens = self.most_tokens.max(Some(used.unwrap_or(0)));
+        }
+        self.held -= u64::from(outcome.permits());
+        self.release(pass, outcome.ending() != Ending::NotStarted, used);
     }
 
     fn is_timed(&self) -> bool {

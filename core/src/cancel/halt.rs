@@ -26,6 +26,15 @@ impl Halt {
         Self { force, kind, reason: reason.into() }
     }
 
+    /// Of a task's own order and its run's, the one that goes further.
+    #[inline(always)]
+    pub(crate) fn stronger<'a>(own: Option<&'a Self>, run: Option<&'a Self>) -> Option<&'a Self> {
+        match (own, run) {
+            (Some(own), Some(run)) if run.force > own.force => Some(run),
+            (own, run) => own.or(run),
+        }
+    }
+
     pub(crate) fn failure<E>(&self) -> Failure<E> {
         Failure::new(self.kind).with_reason(&self.reason)
     }

@@ -26,22 +26,22 @@ use crate::{FailureKind, Name};
 /// # });
 /// ```
 #[derive(Clone, Default)]
-pub struct CancelToken(Arc<Node>);
+pub struct CancelToken(Arc<Link>);
 
 /// A child points to its parent and nothing points back, so an unused child leaves no trace.
 #[derive(Default)]
-struct Node {
+struct Link {
     /// The `Force` so far, or 0.
     force: AtomicU8,
     state: Mutex<State>,
     parent: Option<CancelToken>,
-    /// Whether dropping this node cancels its parent.
+    /// Whether dropping this link cancels its parent.
     is_guard: bool,
 }
 
 #[derive(Default)]
 struct State {
-    reason: Name,
+    halt: Option<Halt>,
     watchers: BTreeMap<u64, Waker>,
     next_key: u64,
 }
@@ -76,7 +76,7 @@ impl CancelToken {
     }
 
     fn descend(&self, is_guard: bool) -> Self {
-        Self(Arc::new(Node {
+        Self(Arc::new(Link {
             force: AtomicU8::new(0),
             state: Mutex::default(),
             parent: Some(self.clone()),
@@ -86,12 +86,12 @@ impl CancelToken {
 
     /// Drops running attempts at once and starts nothing new.
     pub fn cancel(&self, reason: impl Into<Name>) {
-        self.raise(Force::Abort, reason.into());
+        self.raise(Halt::new(Force::Abort, FailureKind::Cancelled, reason));
     }
 
     /// Starts nothing new, and lets running attempts finish. A later `cancel` still drops them.
     pub fn drain(&self, reason: impl Into<Name>) {
-        self.raise(Force::Drain, reason.into());
+        self.raise(Halt::new(Force::Drain, FailureKind::Cancelled, reason));
     }
 
     /// Whether this token or an ancestor has been cancelled. Draining does not count.
@@ -113,25 +113,26 @@ impl CancelToken {
         Watch::new(self.clone())
     }
 
-    fn raise(&self, force: Force, reason: Name) {
+    pub(crate) fn raise(&self, halt: Halt) {
+        let force = halt.force;
         let watchers: Vec<Waker> = {
             let mut state = self.0.state.lock();
             if self.0.force.fetch_max(force as u8, Ordering::Release) >= force as u8 {
                 return;
             }
-            state.reason = reason;
+            state.halt = Some(halt);
             state.watchers.values().cloned().collect()
         };
         watchers.into_iter().for_each(Waker::wake);
     }
 
-    fn lineage(&self) -> impl Iterator<Item = &Node> {
-        core::iter::successors(Some(&*self.0), |node| node.parent.as_ref().map(|parent| &*parent.0))
+    fn lineage(&self) -> impl Iterator<Item = &Link> {
+        core::iter::successors(Some(&*self.0), |link| link.parent.as_ref().map(|parent| &*parent.0))
     }
 
     #[inline]
     pub(crate) fn force(&self) -> Option<Force> {
-        match self.lineage().map(|node| node.force.load(Ordering::Acquire)).max() {
+        match self.lineage().map(|link| link.force.load(Ordering::Acquire)).max() {
             Some(2) => Some(Force::Abort),
             Some(1) => Some(Force::Drain),
             _ => None,
@@ -140,12 +141,12 @@ impl CancelToken {
 
     pub(crate) fn halt(&self) -> Option<Halt> {
         let force = self.force()?;
-        let node = self.lineage().find(|node| node.force.load(Ordering::Acquire) >= force as u8)?;
-        Some(Halt::new(force, FailureKind::Cancelled, &node.state.lock().reason))
+        let link = self.lineage().find(|link| link.force.load(Ordering::Acquire) >= force as u8)?;
+        link.state.lock().halt.clone()
     }
 }
 
-impl Node {
+impl Link {
     fn leave_parent(&mut self) -> Option<CancelToken> {
         let parent = self.parent.take()?;
         if self.is_guard {
@@ -155,12 +156,12 @@ impl Node {
     }
 }
 
-impl Drop for Node {
+impl Drop for Link {
     // A loop, so that a long line of children cannot overflow the stack.
     fn drop(&mut self) {
         let mut parent = self.leave_parent();
-        while let Some(Ok(mut node)) = parent.map(|token| Arc::try_unwrap(token.0)) {
-            parent = node.leave_parent();
+        while let Some(Ok(mut link)) = parent.map(|token| Arc::try_unwrap(token.0)) {
+            parent = link.leave_parent();
         }
     }
 }
@@ -177,7 +178,7 @@ impl fmt::Debug for CancelToken {
 /// A task's subscription to a token and its ancestors.
 pub(crate) struct Watch {
     token: CancelToken,
-    /// The registered waker, and its key at each node of the lineage.
+    /// The registered waker, and its key at each link of the lineage.
     registered: Option<(Waker, Vec<u64>)>,
 }
 
@@ -193,9 +194,9 @@ impl Watch {
         }
         self.unregister();
         let mut keys = vec![];
-        for node in self.token.lineage() {
+        for link in self.token.lineage() {
             let waker = waker.clone();
-            let mut state = node.state.lock();
+            let mut state = link.state.lock();
             let key = state.next_key;
             state.next_key += 1;
             state.watchers.insert(key, waker);
@@ -206,9 +207,9 @@ impl Watch {
 
     fn unregister(&mut self) {
         let Some((_, keys)) = self.registered.take() else { return };
-        for (node, key) in self.token.lineage().zip(keys) {
+        for (link, key) in self.token.lineage().zip(keys) {
             // Bound, so that it is dropped after the lock.
-            let _waker = node.state.lock().watchers.remove(&key);
+            let _waker = link.state.lock().watchers.remove(&key);
         }
     }
 }

@@ -3,54 +3,32 @@
 use alloc::boxed::Box;
 use core::fmt;
 
-use super::Gate;
-use super::resource::Door;
+use super::convoy::Convoys;
+use super::{Capacity, Description, Gate, Holds};
 use crate::sync::Arc;
 
 /// A shared gate, with the weight that a task puts on it. `using` takes anything that lends one.
 #[derive(Clone)]
 pub struct GateHandle {
-    gate: Kind,
+    shared: Arc<Shared>,
     weight: u32,
-    paces: bool,
-    has_parent: bool,
-    reserves: bool,
-    /// Its passes count from the time at which they are given, and are cheap to get again.
-    pub(crate) renews: bool,
 }
 
-/// A run can pass a resource by a shorter way, so that type is not erased.
-#[derive(Clone)]
-enum Kind {
-    Resource(Arc<Door>),
-    Other(Arc<dyn Gate>),
-}
-
-impl Kind {
-    #[inline]
-    fn get(&self) -> &dyn Gate {
-        match self {
-            Self::Resource(door) => &**door,
-            Self::Other(gate) => &**gate,
-        }
-    }
+struct Shared {
+    gate: Box<dyn Gate>,
+    description: Description,
+    convoys: Convoys,
 }
 
 impl GateHandle {
     /// Shares `gate`, at weight 1.
     pub fn new(gate: impl Gate) -> Self {
-        Self::of_kind(Kind::Other(Arc::from(Box::new(gate) as Box<dyn Gate>)))
+        Self::from_box(Box::new(gate))
     }
 
-    pub(super) fn of_resource(door: Door) -> Self {
-        let gate = Kind::Resource(Arc::new(door));
-        Self { renews: true, ..Self::of_kind(gate) }
-    }
-
-    fn of_kind(gate: Kind) -> Self {
-        let own = gate.get();
-        let (paces, reserves, has_parent) = (own.paces(), own.reserves(), own.parent().is_some());
-        Self { gate, weight: 1, paces, has_parent, reserves, renews: false }
+    fn from_box(gate: Box<dyn Gate>) -> Self {
+        let shared = Shared { description: gate.describe(), gate, convoys: Convoys::default() };
+        Self { shared: Arc::new(shared), weight: 1 }
     }
 
     /// The same gate, for tasks that each count as `weight`.
@@ -62,12 +40,17 @@ impl GateHandle {
     /// The gate itself, for a gate that wraps others.
     #[inline]
     pub fn gate(&self) -> &dyn Gate {
-        self.gate.get()
+        &*self.shared.gate
+    }
+
+    /// The description for a gate that wraps this one. An attempt that names both passes only one.
+    pub fn describe(&self) -> Description {
+        Description { address: Some(self.address()), ..self.shared.description.clone() }
     }
 
     #[inline]
-    pub(super) fn door(&self) -> Option<&Door> {
-        if let Kind::Resource(door) = &self.gate { Some(door) } else { None }
+    pub(crate) fn description(&self) -> &Description {
+        &self.shared.description
     }
 
     #[inline]
@@ -77,30 +60,48 @@ impl GateHandle {
 
     #[inline]
     pub(crate) fn paces(&self) -> bool {
-        self.paces
+        self.description().paces
     }
 
+    /// The gate's capacity, if that is permits.
     #[inline]
-    pub(crate) fn reserves(&self) -> bool {
-        self.reserves
+    pub(crate) fn permits(&self) -> Option<&Capacity> {
+        match &self.description().holds {
+            Holds::Permits(capacity) => Some(capacity),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_remote(&self) -> bool {
+        self.description().remote.is_some()
     }
 
     /// This gate, then those that it lies within.
     #[inline]
     pub(crate) fn lineage(&self) -> impl Iterator<Item = &Self> {
-        core::iter::successors(Some(self), |this| this.has_parent.then(|| this.gate().parent())?)
+        core::iter::successors(Some(self), |this| this.description().parent.as_ref())
     }
 
     pub(crate) fn is_only_handle(&self) -> bool {
-        match &self.gate {
-            Kind::Resource(door) => Arc::strong_count(door) == 1,
-            Kind::Other(gate) => Arc::strong_count(gate) == 1,
-        }
+        Arc::strong_count(&self.shared) == 1
     }
 
+    /// The same for all handles that lead to one limit in this process.
+    #[inline]
+    pub(crate) fn address(&self) -> usize {
+        self.description().address.unwrap_or(Arc::as_ptr(&self.shared).addr())
+    }
+
+    /// Whether both lead to the same limit.
     #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
-        self.gate().identity() == other.gate().identity()
+        let remote = &self.description().remote;
+        self.address() == other.address()
+            || (remote.is_some() && *remote == other.description().remote)
+    }
+
+    pub(super) fn convoys(&self) -> &Convoys {
+        &self.shared.convoys
     }
 }
 

@@ -2,10 +2,9 @@
 
 use alloc::{boxed::Box, collections::BTreeMap, string::String, vec::Vec};
 use core::fmt;
-use core::task::{Context, Poll};
 use core::time::Duration;
 
-use super::{Entry, Gate, GateHandle, Identity, Outcome, Pass, Request, Waiter};
+use super::{Description, Entry, Gate, GateHandle, Outcome, Pass, Request};
 use crate::sync::{Arc, Mutex};
 
 /// The fewest lookups between two searches for idle gates.
@@ -67,10 +66,9 @@ impl<G: AsRef<GateHandle> + AsMut<GateHandle> + Clone> Keyed<G> {
         known.unwrap_or_else(|| {
             let mut gate = (self.0.make)(key);
             let inner = gate.as_ref().clone();
-            let (weight, renews) = (inner.weight(), inner.renews);
+            let weight = inner.weight();
             let member = Member { inner, latest: self.0.latest.clone() };
             *gate.as_mut() = GateHandle::new(member).weighted(weight);
-            gate.as_mut().renews = renews;
             self.0.members.lock().by_key.entry(key.into()).or_insert_with(|| gate.clone()).clone()
         })
     }
@@ -117,7 +115,7 @@ impl Gate for Member {
     }
 
     fn enter(&self, request: &mut Request<'_>) -> Entry {
-        step_aside(self.inner.gate().enter(request))
+        self.inner.gate().enter(request)
     }
 
     fn leave(&self, pass: Pass, outcome: &Outcome<'_>) {
@@ -126,54 +124,11 @@ impl Gate for Member {
         *latest = outcome.ended().max(*latest);
     }
 
-    fn paces(&self) -> bool {
-        self.inner.paces()
-    }
-
-    fn waits_for(&self, holder: usize) -> bool {
-        self.inner.gate().waits_for(holder)
-    }
-
-    fn reserves(&self) -> bool {
-        self.inner.reserves()
-    }
-
-    fn enclose(&self, holder: usize) {
-        self.inner.gate().enclose(holder);
-    }
-
-    fn parent(&self) -> Option<&GateHandle> {
-        self.inner.gate().parent()
-    }
-
-    fn identity(&self) -> Identity<'_> {
-        self.inner.gate().identity()
+    fn describe(&self) -> Description {
+        Description { is_keyed: true, ..self.inner.describe() }
     }
 
     fn is_idle(&self, now: Duration) -> bool {
         self.inner.gate().is_idle(now)
-    }
-}
-
-fn step_aside(entry: Entry) -> Entry {
-    match entry {
-        Entry::Wait(waiter) => Entry::Wait(Box::new(Wrapped { waiter, frees_lane: true })),
-        Entry::Ask(waiter) => Entry::Ask(Box::new(Wrapped { waiter, frees_lane: false })),
-        answer => answer,
-    }
-}
-
-struct Wrapped {
-    waiter: Box<dyn Waiter>,
-    frees_lane: bool,
-}
-
-impl Waiter for Wrapped {
-    fn poll(&mut self, request: &mut Request<'_>, cx: &mut Context<'_>) -> Poll<Entry> {
-        self.waiter.poll(request, cx).map(step_aside)
-    }
-
-    fn frees_lane(&self) -> bool {
-        self.frees_lane
     }
 }

@@ -3,23 +3,34 @@
 //! This module is for writing a gate of your own; start at [`Gate`].
 
 mod budget;
-mod control;
+pub(crate) mod control;
+mod convoy;
+mod description;
 mod handle;
 mod keyed;
+mod local;
 mod outcome;
 mod protocol;
 mod rate;
 mod request;
 mod resource;
+mod waitlist;
 
 pub use budget::{Account, Amount, Budget, Claim, Measure};
+pub use description::Description;
 pub use handle::GateHandle;
 pub use keyed::Keyed;
 pub use outcome::{Allowance, Ending, Outcome, Quota};
-pub use protocol::{Entry, Gate, Identity, Pass, Refusal, Waiter};
+pub use protocol::{Entry, Gate, Pass, Refusal, Waiter};
 pub use rate::Rate;
 pub use request::Request;
 pub use resource::Resource;
 
-pub(crate) use request::{Host, Terms};
-pub(crate) use resource::{Lease, runner_pacer};
+pub use crate::tree::Capacity;
+pub use crate::wait::{Queue, Rank, Ticket};
+
+pub(crate) use convoy::{ConvoyKey, Membership};
+pub(crate) use description::Holds;
+pub(crate) use request::Terms;
+pub(crate) use resource::runner_pacer;
+pub(crate) use waitlist::look_in_at;

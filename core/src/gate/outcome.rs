@@ -2,7 +2,8 @@
 
 use core::time::Duration;
 
-use crate::clock::Nanos;
+use super::Terms;
+use crate::clock::{Nanos, nanos};
 use crate::{Name, Usage};
 
 /// How an admitted attempt ended.
@@ -21,7 +22,7 @@ pub enum Ending {
     CutShort,
 }
 
-/// What a gate is told about an attempt that it admitted.
+/// What a gate is told about an attempt that it admitted. [`Request`](super::Request) has an example.
 #[derive(Clone, Copy, Debug)]
 pub struct Outcome<'a> {
     pub(crate) ending: Ending,
@@ -31,14 +32,68 @@ pub struct Outcome<'a> {
     pub(crate) quota: Option<&'a Quota>,
     pub(crate) tenant: Option<&'a Name>,
     pub(crate) patience: &'a Duration,
-    pub(crate) holder: usize,
     pub(crate) weight: u32,
+    pub(crate) permits: u32,
     pub(crate) started: Nanos,
     pub(crate) ended: Nanos,
     pub(crate) jitter: f32,
 }
 
-impl Outcome<'_> {
+impl<'a> Outcome<'a> {
+    /// An outcome for testing a gate: of weight 1, with no usage, at the time zero.
+    pub fn new(ending: Ending) -> Self {
+        Self {
+            ending,
+            usage: (ending == Ending::NotStarted).then_some(&Usage::ZERO),
+            reported: None,
+            estimate: None,
+            quota: None,
+            tenant: None,
+            patience: &Terms::DEFAULT.patience,
+            weight: 1,
+            permits: 1,
+            started: 0,
+            ended: 0,
+            jitter: 0.0,
+        }
+    }
+
+    /// The same, for an attempt that reported `usage`.
+    #[must_use]
+    pub fn with_usage(self, usage: &'a Usage) -> Self {
+        Self { usage: (usage.unknown_calls == 0).then_some(usage), reported: Some(usage), ..self }
+    }
+
+    /// The same, for a task with this estimate.
+    #[must_use]
+    pub fn with_estimate(self, estimate: &'a Usage) -> Self {
+        Self { estimate: Some(estimate), ..self }
+    }
+
+    /// The same, for a reply that told of the service's limits.
+    #[must_use]
+    pub fn with_quota(self, quota: &'a Quota) -> Self {
+        Self { quota: Some(quota), ..self }
+    }
+
+    /// The same, for this tenant.
+    #[must_use]
+    pub fn with_tenant(self, tenant: &'a Name) -> Self {
+        Self { tenant: Some(tenant), ..self }
+    }
+
+    /// The same, for a task of this weight that has borrowed nothing.
+    #[must_use]
+    pub fn with_weight(self, weight: u32) -> Self {
+        Self { weight, permits: weight, ..self }
+    }
+
+    /// The same, for an attempt that ran between these times.
+    #[must_use]
+    pub fn between(self, started: Duration, ended: Duration) -> Self {
+        Self { started: nanos(started), ended: nanos(ended), ..self }
+    }
+
     /// How the attempt ended.
     #[inline]
     pub fn ending(&self) -> Ending {
@@ -77,14 +132,17 @@ impl Outcome<'_> {
     }
 
     /// As in the request.
-    pub fn holder(&self) -> usize {
-        self.holder
-    }
-
-    /// As in the request.
     #[inline]
     pub fn weight(&self) -> u32 {
         self.weight
+    }
+
+    /// How many permits come back to a gate of [permits](super::Description::permits). Over all
+    /// attempts they add up to what the [requests](super::Request::permits) took, but a permit may
+    /// come back with the inner task that it was lent to.
+    #[inline]
+    pub fn permits(&self) -> u32 {
+        self.permits
     }
 
     /// When the attempt started. Zero on an untimed runner.

@@ -5,13 +5,15 @@ use core::fmt;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
-use super::{GateHandle, Outcome, Request};
+use super::{Description, Outcome, Request};
 use crate::{Failure, FailureKind, Name};
 
 /// A limit that is asked before each attempt and told the outcome after it.
 ///
 /// A runner asks a task's gates in turn. If one says [`Entry::Wait`], it first gives the others'
 /// passes back, so tasks can name gates in any order without deadlock.
+///
+/// To test a gate without a runner, call it with [`Request::new`] and [`Outcome::new`].
 ///
 /// ```
 /// use std::sync::atomic::{AtomicBool, Ordering};
@@ -51,38 +53,9 @@ pub trait Gate: Send + Sync + 'static {
     /// Takes a pass back, exactly once. It may be called from `Drop`, and must not block.
     fn leave(&self, pass: Pass, outcome: &Outcome<'_>);
 
-    /// Whether this gate holds attempts back after a [throttled](super::Ending::Throttled) one, for
-    /// at least the wait given. A throttled task comes straight back to it. For a task that has no
-    /// such gate, the runner adds its own.
-    fn paces(&self) -> bool {
-        false
-    }
-
-    /// Whether a waiter may be waiting for a pass of this [holder](Request::holder) to come back.
-    /// Tasks inside that holder then do not wait for the waiter's cached result.
-    fn waits_for(&self, _holder: usize) -> bool {
-        false
-    }
-
-    /// Whether its passes are reservations, as a budget's are. The answer must not change.
-    fn reserves(&self) -> bool {
-        false
-    }
-
-    /// Says that a task inside `holder` waits at a gate that [reserves](Self::reserves). Tasks
-    /// [inside any holder](Request::is_inside_holder) must then not wait for its pass.
-    fn enclose(&self, _holder: usize) {}
-
-    /// A gate that this one lies within. Whoever uses this one uses that one too, and an attempt
-    /// passes it once however many of its gates lead there. The answer must not change.
-    fn parent(&self) -> Option<&GateHandle> {
-        None
-    }
-
-    /// The limit that this gate stands for, which by default no other does. Of an attempt's gates
-    /// with one identity, it passes only one. The answer must not change.
-    fn identity(&self) -> Identity<'_> {
-        Identity::Local(core::ptr::from_ref(self).addr())
+    /// What kind of gate this is. It is asked once, by [`GateHandle::new`](super::GateHandle::new).
+    fn describe(&self) -> Description {
+        Description::new()
     }
 
     /// Whether a new gate would do the same as this one from the time `now` on, so that
@@ -90,15 +63,6 @@ pub trait Gate: Send + Sync + 'static {
     fn is_idle(&self, _now: Duration) -> bool {
         false
     }
-}
-
-/// What tells one limit from another, whichever gates lead to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Identity<'a> {
-    /// The address of its state, which the gate keeps alive.
-    Local(usize),
-    /// Where its state is kept, such as a server and a key.
-    Remote(&'a str),
 }
 
 /// A gate's answer.
@@ -136,6 +100,12 @@ pub trait Waiter: Send {
     fn frees_lane(&self) -> bool {
         false
     }
+
+    /// The least that must be free for the attempt to start, at a gate of
+    /// [reservations](Description::reservations).
+    fn need(&self) -> u64 {
+        0
+    }
 }
 
 /// A gate's note to itself about one admission, such as the amount reserved.
@@ -153,6 +123,16 @@ impl Refusal {
     /// The task will fail with this kind and reason.
     pub fn new(kind: FailureKind, reason: impl Into<Name>) -> Self {
         Self { kind, reason: reason.into() }
+    }
+
+    /// The kind of failure that it gives.
+    pub fn kind(&self) -> FailureKind {
+        self.kind
+    }
+
+    /// The cause in words.
+    pub fn reason(&self) -> &str {
+        &self.reason
     }
 
     pub(crate) fn into_failure<E>(self) -> Failure<E> {

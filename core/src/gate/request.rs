@@ -1,56 +1,158 @@
 //! What a gate is told before an attempt.
 
-use alloc::vec::Vec;
 use core::fmt;
 use core::time::Duration;
 
-use crate::clock::{NEVER, Nanos, nanos};
+use super::Rank;
+use crate::clock::{NEVER, Nanos, ReadClock, nanos};
 use crate::{Name, Usage};
 
-/// What a run lends to a gate while it asks.
-pub(crate) trait Host {
-    fn now(&mut self) -> Option<Nanos>;
-    fn wake_at(&mut self, at: Nanos);
-    fn terms(&self) -> &Terms;
-}
-
 /// What holds for every request of one run.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Terms {
-    pub(crate) tenant: Option<Name>,
+    /// Tells the run from every other. Its tasks are polled together or not at all.
+    pub(crate) run: u64,
     pub(crate) began: Nanos,
     pub(crate) deadline: Nanos,
     pub(crate) patience: Duration,
-    pub(crate) ancestors: Vec<usize>,
-    pub(crate) is_inside_holder: bool,
+}
+
+impl Terms {
+    pub(crate) const DEFAULT: Self =
+        Self { run: 0, began: 0, deadline: NEVER, patience: Duration::from_secs(120) };
 }
 
 /// One attempt's request to one gate.
+///
+/// A runner makes these. To test a gate, make one with [`new`](Self::new):
+///
+/// ```
+/// use fanlane::gate::{Ending, Entry, Outcome, Request};
+/// use fanlane::{Budget, Usage};
+///
+/// let budget = Budget::tokens(100);
+/// let (gate, estimate) = (budget.as_ref().gate(), Usage::tokens(60));
+/// let enter = || gate.enter(&mut Request::new().with_estimate(&estimate));
+///
+/// let Entry::Admit(pass) = enter() else { panic!("there is room") };
+/// assert!(matches!(enter(), Entry::Wait(_)));
+/// gate.leave(pass, &Outcome::new(Ending::Answered).with_usage(&Usage::tokens(50)));
+/// assert!(matches!(enter(), Entry::Refuse(_)));
+/// ```
 pub struct Request<'a> {
-    pub(crate) host: &'a mut dyn Host,
+    pub(crate) terms: &'a Terms,
+    /// Absent on an untimed runner, and in a test.
+    pub(crate) clock: Option<&'a dyn ReadClock>,
+    /// The time, once it has been read.
+    pub(crate) now: Option<Nanos>,
+    pub(crate) wake_at: Nanos,
+    pub(crate) tenant: Option<&'a Name>,
     pub(crate) estimate: Option<&'a Usage>,
-    pub(crate) holder: usize,
+    /// When the attempt first had to wait, or `u64::MAX`.
+    pub(crate) arrival: u64,
     pub(crate) weight: u32,
+    pub(crate) borrowed: u32,
+    pub(crate) priority: i32,
     pub(crate) is_retry: bool,
     pub(crate) has_waited: bool,
     pub(crate) avoids_throttling: bool,
+    pub(crate) is_inside_holder: bool,
+    pub(crate) is_awaited: bool,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    /// A request for testing a gate: a first attempt of weight 1, on an untimed runner.
+    pub fn new() -> Self {
+        Self {
+            terms: &Terms::DEFAULT,
+            clock: None,
+            now: None,
+            wake_at: NEVER,
+            tenant: None,
+            estimate: None,
+            arrival: u64::MAX,
+            weight: 1,
+            borrowed: 0,
+            priority: 0,
+            is_retry: false,
+            has_waited: false,
+            avoids_throttling: false,
+            is_inside_holder: false,
+            is_awaited: false,
+        }
+    }
+
+    /// The same, on a runner whose clock reads `now`.
+    #[must_use]
+    pub fn at(self, now: Duration) -> Self {
+        Self { now: Some(nanos(now)), ..self }
+    }
+
+    /// The same, for a task of this weight.
+    #[must_use]
+    pub fn with_weight(self, weight: u32) -> Self {
+        Self { weight, ..self }
+    }
+
+    /// The same, for a task with this estimate.
+    #[must_use]
+    pub fn with_estimate(self, estimate: &'a Usage) -> Self {
+        Self { estimate: Some(estimate), ..self }
+    }
+
+    /// The same, for this tenant.
+    #[must_use]
+    pub fn with_tenant(self, tenant: &'a Name) -> Self {
+        Self { tenant: Some(tenant), ..self }
+    }
+
+    /// The same, at this priority.
+    #[must_use]
+    pub fn with_priority(self, priority: i32) -> Self {
+        Self { priority, ..self }
+    }
+
+    /// The same, for a task that has made an attempt before.
+    #[must_use]
+    pub fn retrying(self) -> Self {
+        Self { is_retry: true, ..self }
+    }
+
     /// Reads the runner's clock, if it has one.
     pub fn now(&mut self) -> Option<Duration> {
-        self.host.now().map(Duration::from_nanos)
+        self.read_clock().map(Duration::from_nanos)
+    }
+
+    pub(crate) fn read_clock(&mut self) -> Option<Nanos> {
+        self.now = self.now.or_else(|| self.clock.map(ReadClock::read));
+        self.now
+    }
+
+    pub(crate) fn is_timed(&self) -> bool {
+        self.clock.is_some() || self.now.is_some()
     }
 
     /// Has the waiter polled again by the time `at`. Say it again in each poll that needs it.
     pub fn wake_at(&mut self, at: Duration) {
-        self.host.wake_at(nanos(at));
+        self.wake_at = self.wake_at.min(nanos(at));
     }
 
-    /// How many permits the attempt takes.
+    /// The earliest time that was given to [`wake_at`](Self::wake_at), for a test to check.
+    pub fn wakes_at(&self) -> Option<Duration> {
+        (self.wake_at != NEVER).then(|| Duration::from_nanos(self.wake_at))
+    }
+
+    /// How much the attempt counts for; see [`GateHandle::weighted`](super::GateHandle::weighted).
     #[inline]
     pub fn weight(&self) -> u32 {
         self.weight
+    }
+
+    /// How many permits it takes from a gate of [permits](super::Description::permits): its weight,
+    /// less what it has borrowed from the tasks that await it.
+    #[inline]
+    pub fn permits(&self) -> u32 {
+        self.weight - self.borrowed
     }
 
     /// What the task expects one attempt to use.
@@ -60,7 +162,18 @@ impl Request<'_> {
 
     /// The runner's tenant.
     pub fn tenant(&self) -> Option<&Name> {
-        self.host.terms().tenant.as_ref()
+        self.tenant
+    }
+
+    /// The runner's [priority](crate::Runner::priority).
+    pub fn priority(&self) -> i32 {
+        self.priority
+    }
+
+    /// Its place in a [`Queue`](super::Queue).
+    pub fn rank(&self) -> Rank {
+        let Self { priority, is_retry, arrival, weight, .. } = *self;
+        Rank { priority, tenant: self.tenant.cloned(), is_retry, arrival, weight }
     }
 
     /// Whether the task has made an attempt before. Retries should go first.
@@ -82,35 +195,37 @@ impl Request<'_> {
 
     /// When the run was first polled.
     pub fn run_began(&self) -> Duration {
-        Duration::from_nanos(self.host.terms().began)
+        Duration::from_nanos(self.terms.began)
     }
 
     /// The time of the run's deadline. A wait known to outlast it should be refused with
     /// [`Deadline`](crate::FailureKind::Deadline).
     pub fn deadline(&self) -> Option<Duration> {
-        Some(self.host.terms().deadline).filter(|&at| at != NEVER).map(Duration::from_nanos)
+        Some(self.terms.deadline).filter(|&at| at != NEVER).map(Duration::from_nanos)
     }
 
     /// How long the run bears with a service that only throttles. See
     /// [`Runner::patience`](crate::Runner::patience).
     pub fn patience(&self) -> Duration {
-        self.host.terms().patience
+        self.terms.patience
     }
 
-    /// Tells this task from every other unsettled one in the process.
-    pub fn holder(&self) -> usize {
-        self.holder
-    }
-
-    /// The [holders](Self::holder) that this run is awaited inside. What they hold cannot come
-    /// back before this task has settled.
-    pub fn ancestors(&self) -> &[usize] {
-        &self.host.terms().ancestors
-    }
-
-    /// Whether one of the [ancestors](Self::ancestors) holds a reservation, at any gate.
+    /// Whether the task may be awaited by one that holds permits or a reservation, at any gate.
     pub fn is_inside_holder(&self) -> bool {
-        self.host.terms().is_inside_holder
+        self.is_inside_holder
+    }
+
+    /// Whether others may be waiting for this task, because it or a task around it holds something.
+    /// It should not stay behind a waiter that needs more than is
+    /// [within reach](super::Capacity::within_reach), since that one may be waiting for it.
+    pub fn is_awaited(&self) -> bool {
+        self.is_awaited
+    }
+}
+
+impl Default for Request<'_> {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

@@ -66,6 +66,9 @@ pub enum FailureKind {
     Skipped,
     /// The result was no longer needed, as when a race was won.
     Discarded,
+    /// Too many tasks [wait](crate::Resource::max_waiting) for a resource, and this one was turned
+    /// away. A server would answer with HTTP 503.
+    Overloaded,
 }
 
 impl fmt::Display for FailureKind {
@@ -85,6 +88,7 @@ impl fmt::Display for FailureKind {
             Self::Stopped => "stopped",
             Self::Skipped => "skipped",
             Self::Discarded => "discarded",
+            Self::Overloaded => "overloaded",
         })
     }
 }

@@ -50,9 +50,9 @@ pub trait Schedule {
         Poll::Ready(())
     }
 
-    /// Called after each turn, which may leave work to wait for.
+    /// Called after each turn, with the reason why it ended.
     #[inline]
-    fn end_turn(&mut self, _will_wait: bool, _cx: &mut Context<'_>) {}
+    fn end_turn(&mut self, _turn: Turn, _cx: &mut Context<'_>) {}
 
     /// Called when the jobs that were left have been dropped.
     #[inline]
@@ -60,7 +60,7 @@ pub trait Schedule {
 
     /// Called after each `poll_job`.
     #[inline]
-    fn after_poll(&mut self, _has_ended: bool) {}
+    fn after_poll(&mut self) {}
 
     /// Whether a job that is still pending has got somewhere since the last call.
     #[inline]
@@ -96,7 +96,7 @@ pub(crate) trait Sink<T> {
 
 /// Why a turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Turn {
+pub enum Turn {
     /// No job is running, and the input has none.
     Idle,
     /// Jobs, the input or the sink must move first.
@@ -172,7 +172,7 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
             self.budget = BUDGET;
             cx.waker().wake_by_ref();
         }
-        self.schedule.end_turn(matches!(turn, Turn::Waiting | Turn::Yield), cx);
+        self.schedule.end_turn(turn, cx);
         turn
     }
 

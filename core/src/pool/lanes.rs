@@ -196,13 +196,13 @@ impl<J> Lane<'_, J> {
         let (place, waker) = (Place { index, lane: self.number }, self.bit.waker());
         let polled = schedule.poll_job(job, place, &mut Context::from_waker(&waker));
         let Poll::Ready(output) = polled else {
-            schedule.after_poll(false);
+            schedule.after_poll();
             return Poll::Pending;
         };
         let end = |schedule: &mut S| {
             let next = vacate(self);
             self.slot.set(Slot::Vacant { next });
-            schedule.after_poll(true);
+            schedule.after_poll();
         };
         // A consumer must find the job gone. Any other sink goes first, which saves a copy.
         Poll::Ready(if K::IS_CONSUMER {

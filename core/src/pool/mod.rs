@@ -29,9 +29,8 @@ pub(crate) use collect::{FailFast, Fallible};
 pub(crate) use engine::{Engine, Schedule, Sink, Turn};
 pub(crate) use feed::{Dry, Feed, FromIter, FromStream, Next};
 pub(crate) use lanes::Place;
-pub(crate) use wake::lineage::{
-    enclosing_lanes, enclosing_pools, is_watched, tell_watchers, watching,
-};
+#[cfg(not(feature = "std"))]
+pub(crate) use wake::locals::pool_locals;
 
 #[track_caller]
 pub(crate) fn check_limit(limit: usize) {

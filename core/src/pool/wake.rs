@@ -2,17 +2,18 @@
 //!
 //! Lanes come in blocks, and each block has a [`Word`] with one bit for each lane. A wake sets
 //! that bit. Only the wake that finds the word zero does more: it pushes the word on the
-//! [`Bell`]'s stack, and only the push that finds the stack empty wakes the parent. So a wake
+//! [`Header`]'s stack, and only the push that finds the stack empty wakes the parent. So a wake
 //! costs the same at any number of lanes. The first word is always looked at and skips the stack.
 //!
 //! A waker is a pointer to its lane's byte in [`Word::offsets`], and owns one count of
-//! [`Bell::refs`]. Wakers never point into the jobs' storage, so they may outlive the pool.
+//! [`Header::refs`]. Wakers never point into the jobs' storage, so they may outlive the pool.
 //!
 //! A waker that is consumed by its wake leaves its count in the word's high bits if it can, in the
 //! same atomic operation, and the pool gives those counts up together.
 #![allow(unsafe_code)]
 
-pub(super) mod lineage;
+#[cfg(not(feature = "std"))]
+pub(super) mod locals;
 
 use alloc::{boxed::Box, vec::Vec};
 use core::marker::PhantomData;
@@ -43,11 +44,11 @@ type Gap = MaybeUninit<[u8; 56]>;
 
 /// What the pool and all its wakers share. It and its words are freed when `refs` reaches zero.
 #[repr(C)]
-struct Bell {
+struct Header {
     refs: AtomicUsize,
     _gap: Gap,
     /// The stack of words, other than `first`, that have a bit set.
-    rung: AtomicPtr<Word>,
+    stack: AtomicPtr<Word>,
     /// Never written after creation, so that waking it takes no lock and no atomic write.
     first_parent: Waker,
     /// Whether the pool was last polled with another waker, which is then in `later_parent`.
@@ -55,9 +56,8 @@ struct Bell {
     later_parent: AtomicWaker,
     /// The head of the chain through `Word::older`, which owns every word but `first`.
     newest: AtomicPtr<Word>,
-    /// Whether the job that is being polled is [watched](lineage::watching), and has been told.
-    is_watched: AtomicBool,
-    has_heard: AtomicBool,
+    #[cfg(not(feature = "std"))]
+    local: locals::PoolLocal,
     first: Word,
 }
 
@@ -66,9 +66,9 @@ struct Bell {
 struct Word {
     woken: AtomicUsize,
     /// Written only by the wake that found `woken` zero, and read before `woken` is cleared.
-    next_rung: AtomicPtr<Word>,
+    next_woken: AtomicPtr<Word>,
     _gap: Gap,
-    bell: *const Bell,
+    header: *const Header,
     older: *mut Word,
     block: usize,
     /// `offsets[i] == i`, which leads from a waker's pointer back to its word and bit.
@@ -77,12 +77,12 @@ struct Word {
 
 impl Word {
     #[inline]
-    fn new(bell: *const Bell, older: *mut Word, block: usize) -> Self {
+    fn new(header: *const Header, older: *mut Word, block: usize) -> Self {
         Self {
             woken: AtomicUsize::new(0),
-            next_rung: AtomicPtr::new(ptr::null_mut()),
+            next_woken: AtomicPtr::new(ptr::null_mut()),
             _gap: Gap::uninit(),
-            bell,
+            header,
             older,
             block,
             offsets: core::array::from_fn(|lane| lane as u8),
@@ -90,7 +90,7 @@ impl Word {
     }
 }
 
-impl Bell {
+impl Header {
     /// Replaces a word's value, gives up the counts in it, and returns its wake bits. Only the pool
     /// calls it, whose own count keeps `refs` above zero and later publishes this write.
     #[inline]
@@ -103,74 +103,74 @@ impl Bell {
     }
 }
 
-/// The pool's end of the bell. It owns one count of [`Bell::refs`].
+/// The pool's end of the header. It owns one count of [`Header::refs`].
 pub(super) struct Wakes {
-    bell: NonNull<Bell>,
+    header: NonNull<Header>,
     /// The words of the second block onwards.
     later_words: Vec<NonNull<Word>>,
-    /// The rest of the stack that was last taken from `Bell::rung`.
+    /// The rest of the stack that was last taken from `Header::stack`.
     taken: *mut Word,
     /// Wakes taken from one word and not yet handed out, and that word's first lane.
     bits: usize,
     base: usize,
 }
 
-// SAFETY: the pointers lead only to the bell and its words, whose shared state is atomics,
+// SAFETY: the pointers lead only to the header and its words, whose shared state is atomics, a lock,
 // `Waker`s and fields that no longer change. No job or user data is behind them.
 unsafe impl Send for Wakes {}
 // SAFETY: as above; `&Wakes` only makes wakers, which any thread may hold.
 unsafe impl Sync for Wakes {}
 
 impl Wakes {
-    /// Makes the bell, with the first block's word.
+    /// Makes the header, with the first block's word.
     pub(super) fn new(parent: &Waker) -> Self {
-        let bell = NonNull::from(Box::leak(Box::new(Bell {
+        let header = NonNull::from(Box::leak(Box::new(Header {
             refs: AtomicUsize::new(1),
             _gap: Gap::uninit(),
-            rung: AtomicPtr::new(ptr::null_mut()),
+            stack: AtomicPtr::new(ptr::null_mut()),
             first_parent: parent.clone(),
             moved: AtomicBool::new(false),
             later_parent: AtomicWaker::default(),
             newest: AtomicPtr::new(ptr::null_mut()),
-            is_watched: AtomicBool::new(false),
-            has_heard: AtomicBool::new(false),
+            #[cfg(not(feature = "std"))]
+            local: locals::PoolLocal::default(),
             first: Word::new(ptr::null(), ptr::null_mut(), 0),
         })));
-        // SAFETY: the bell was just allocated, and nothing else points to it yet.
-        unsafe { (*bell.as_ptr()).first.bell = bell.as_ptr() };
-        Self { bell, later_words: Vec::new(), taken: ptr::null_mut(), bits: 0, base: 0 }
+        // SAFETY: the header was just allocated, and nothing else points to it yet.
+        unsafe { (*header.as_ptr()).first.header = header.as_ptr() };
+        Self { header, later_words: Vec::new(), taken: ptr::null_mut(), bits: 0, base: 0 }
     }
 
     #[inline]
-    fn bell(&self) -> &Bell {
+    fn header(&self) -> &Header {
         // SAFETY: `self` owns a count.
-        unsafe { self.bell.as_ref() }
+        unsafe { self.header.as_ref() }
     }
 
     /// Adds the word of the next block.
     pub(super) fn add_block(&mut self) {
-        let older = self.bell().newest.load(Relaxed);
-        let word = Word::new(self.bell.as_ptr(), older, self.later_words.len() + 1);
+        let older = self.header().newest.load(Relaxed);
+        let word = Word::new(self.header.as_ptr(), older, self.later_words.len() + 1);
         let word = NonNull::from(Box::leak(Box::new(word)));
         // Relaxed: whoever frees the chain has synchronized through `refs`.
-        self.bell().newest.store(word.as_ptr(), Relaxed);
+        self.header().newest.store(word.as_ptr(), Relaxed);
         self.later_words.push(word);
     }
 
     /// Makes later wakes go to `parent`. Earlier ones are seen by the next [`take`](Self::take).
     #[inline]
     pub(super) fn set_parent(&mut self, parent: &Waker) {
-        let bell = self.bell();
-        let moved = !bell.first_parent.will_wake(parent);
+        let header = self.header();
+        let moved = !header.first_parent.will_wake(parent);
         if moved {
-            bell.later_parent.register(parent);
+            header.later_parent.register(parent);
         }
-        if bell.moved.load(Relaxed) != moved {
-            bell.moved.store(moved, Relaxed);
+        if header.moved.load(Relaxed) != moved {
+            header.moved.store(moved, Relaxed);
             // A wake writes one of these two and then reads `moved`. Writing both orders us
             // against it: either it reads the new value or we see its write.
-            bell.first.woken.fetch_or(0, AcqRel);
-            _ = bell.rung.fetch_update(AcqRel, Relaxed, Some);
+            header.first.woken.fetch_or(0, AcqRel);
+            _ = header.stack.fetch_update(AcqRel, Relaxed, Some);
         }
     }
 
@@ -179,12 +179,12 @@ impl Wakes {
     pub(super) fn take(&mut self) {
         debug_assert!(self.bits == 0 && self.taken.is_null());
         // A wake that these loads miss found zero, so it wakes the parent itself.
-        if self.bell().first.woken.load(Relaxed) != 0 {
-            self.bits = self.bell().empty(&self.bell().first, 0);
+        if self.header().first.woken.load(Relaxed) != 0 {
+            self.bits = self.header().empty(&self.header().first, 0);
             self.base = 0;
         }
-        if !self.bell().rung.load(Relaxed).is_null() {
-            self.taken = self.bell().rung.swap(ptr::null_mut(), AcqRel);
+        if !self.header().stack.load(Relaxed).is_null() {
+            self.taken = self.header().stack.swap(ptr::null_mut(), AcqRel);
         }
     }
 
@@ -192,11 +192,11 @@ impl Wakes {
     #[inline]
     pub(super) fn next(&mut self) -> Option<usize> {
         if self.bits == 0 {
-            // SAFETY: the stack holds only this bell's words, which our count keeps alive.
+            // SAFETY: the stack holds only this header's words, which our count keeps alive.
             let word = unsafe { self.taken.as_ref() }?;
-            self.taken = word.next_rung.load(Relaxed);
+            self.taken = word.next_woken.load(Relaxed);
             // A word on the stack is never zero. Clearing it lets a wake push it again.
-            self.bits = self.bell().empty(word, 0);
+            self.bits = self.header().empty(word, 0);
             self.base = word.block * BLOCK;
         }
         let lane = self.base + self.bits.trailing_zeros() as usize;
@@ -207,7 +207,7 @@ impl Wakes {
     #[inline]
     pub(super) fn bit(&self, lane: usize) -> WakeBit<'_> {
         let word = match (lane / BLOCK).checked_sub(1) {
-            None => self.bell.as_ptr().wrapping_byte_add(offset_of!(Bell, first)).cast(),
+            None => self.header.as_ptr().wrapping_byte_add(offset_of!(Header, first)).cast(),
             Some(later) => self.later_words[later].as_ptr(),
         };
         let data = word.wrapping_byte_add(offset_of!(Word, offsets) + lane % BLOCK);
@@ -244,16 +244,16 @@ impl Deref for LentWaker<'_> {
 impl Drop for Wakes {
     #[inline]
     fn drop(&mut self) {
-        let bell = self.bell();
+        let header = self.header();
         // With no count but ours there is no waker, and none can be made.
-        if bell.refs.load(Relaxed) > 1 {
+        if header.refs.load(Relaxed) > 1 {
             // SAFETY: our count keeps the words alive.
             let later = self.later_words.iter().map(|word| unsafe { word.as_ref() });
-            later.chain([&bell.first]).for_each(|word| _ = bell.empty(word, CLOSED));
+            later.chain([&header.first]).for_each(|word| _ = header.empty(word, CLOSED));
         }
-        let _later_parent = bell.moved.load(Relaxed).then(|| bell.later_parent.take());
-        // SAFETY: we own a count and do not use the bell again.
-        unsafe { release(self.bell.as_ptr()) }
+        let _later_parent = header.moved.load(Relaxed).then(|| header.later_parent.take());
+        // SAFETY: we own a count and do not use the header again.
+        unsafe { release(self.header.as_ptr()) }
     }
 }
 
@@ -275,10 +275,10 @@ unsafe fn locate(data: *const ()) -> (*mut Word, usize) {
 }
 
 unsafe fn clone(data: *const ()) -> RawWaker {
-    // SAFETY: the waker being cloned keeps the word and the bell alive.
-    let bell = unsafe { &*(*locate(data).0).bell };
-    if bell.refs.fetch_add(1, Relaxed) > isize::MAX as usize {
-        bell.refs.fetch_sub(1, Relaxed);
+    // SAFETY: the waker being cloned keeps the word and the header alive.
+    let header = unsafe { &*(*locate(data).0).header };
+    if header.refs.fetch_add(1, Relaxed) > isize::MAX as usize {
+        header.refs.fetch_sub(1, Relaxed);
         panic!("too many clones of a lane's waker");
     }
     RawWaker::new(data, &VTABLE)
@@ -287,7 +287,7 @@ unsafe fn clone(data: *const ()) -> RawWaker {
 unsafe fn wake(data: *const ()) {
     // SAFETY: the waker is live.
     let (word, bit) = unsafe { locate(data) };
-    // A wake that finds the word zero goes on to use the bell, so it needs its count.
+    // A wake that finds the word zero goes on to use the header, so it needs its count.
     let with_count = |woken: usize| (woken | bit).checked_add(COUNT).filter(|_| woken != 0);
     // SAFETY: our count keeps the word alive until this succeeds, and then we are done with it.
     if unsafe { (*word).woken.fetch_update(Release, Relaxed, with_count) }.is_ok() {
@@ -304,50 +304,50 @@ unsafe fn wake(data: *const ()) {
 unsafe fn wake_by_ref(data: *const ()) {
     // SAFETY: the waker is live.
     let (word_ptr, bit) = unsafe { locate(data) };
-    // SAFETY: the waker keeps the word and the bell alive.
-    let (word, bell) = unsafe { (&*word_ptr, &*(*word_ptr).bell) };
-    // Release publishes what the job was woken for. Acquire orders our write of `next_rung`
+    // SAFETY: the waker keeps the word and the header alive.
+    let (word, header) = unsafe { (&*word_ptr, &*(*word_ptr).header) };
+    // Release publishes what the job was woken for. Acquire orders our write of `next_woken`
     // after the pool's last read of it, and our read of `moved` after `set_parent`.
     if word.woken.fetch_or(bit, AcqRel) != 0 {
         return;
     }
     if word.block != 0 {
-        let pushed = bell.rung.fetch_update(AcqRel, Relaxed, |head| {
-            word.next_rung.store(head, Relaxed);
+        let pushed = header.stack.fetch_update(AcqRel, Relaxed, |head| {
+            word.next_woken.store(head, Relaxed);
             Some(word_ptr)
         });
         if pushed.is_ok_and(|below| !below.is_null()) {
             return;
         }
     }
-    if bell.moved.load(Relaxed) {
-        bell.later_parent.wake();
+    if header.moved.load(Relaxed) {
+        header.later_parent.wake();
     } else {
-        bell.first_parent.wake_by_ref();
+        header.first_parent.wake_by_ref();
     }
 }
 
 #[inline]
 unsafe fn drop_waker(data: *const ()) {
     // SAFETY: the waker is live, and gives up its count.
-    unsafe { release((*locate(data).0).bell) }
+    unsafe { release((*locate(data).0).header) }
 }
 
 /// # Safety
-/// The caller gives up one count of `bell`.
+/// The caller gives up one count of `header`.
 #[inline]
-unsafe fn release(bell: *const Bell) {
-    // SAFETY: our count keeps the bell alive up to this decrement.
-    if unsafe { (*bell).refs.fetch_sub(1, Release) } == 1 {
+unsafe fn release(header: *const Header) {
+    // SAFETY: our count keeps the header alive up to this decrement.
+    if unsafe { (*header).refs.fetch_sub(1, Release) } == 1 {
         // A load where a fence would do, because ThreadSanitizer does not understand fences.
-        // SAFETY: ours was the last count, so nobody else can free the bell.
-        unsafe { (*bell).refs.load(Acquire) };
-        // SAFETY: that was the last count, and the bell came from a `Box`.
-        drop(unsafe { Box::from_raw(bell.cast_mut()) });
+        // SAFETY: ours was the last count, so nobody else can free the header.
+        unsafe { (*header).refs.load(Acquire) };
+        // SAFETY: that was the last count, and the header came from a `Box`.
+        drop(unsafe { Box::from_raw(header.cast_mut()) });
     }
 }
 
-impl Drop for Bell {
+impl Drop for Header {
     fn drop(&mut self) {
         let mut word = self.newest.load(Relaxed);
         while !word.is_null() {

@@ -12,7 +12,7 @@ pub use summary::{Progress, Summary, Tally, Times};
 pub(crate) use summary::Stopwatch;
 pub(crate) use table::{Brief, Table};
 
-use crate::runner::{Observer, Policy};
+use crate::runner::Observer;
 use crate::sync::{Arc, Mutex};
 use crate::{Event, Runner};
 use books::Books;
@@ -79,7 +79,7 @@ impl<C> Runner<C> {
     /// Counts this runner's tasks in `report`, with those of the runs nested in them. Earlier
     /// reports still apply, and naming one again changes nothing.
     pub fn report(mut self, report: &Report) -> Self {
-        Policy::add_observer(&mut self.policy, &report.observer);
+        Arc::make_mut(&mut self.policy).add_observer(&report.observer);
         self
     }
 }

@@ -1,306 +1,320 @@
-//! Taking an attempt through all its gates, or through none.
+//! Getting a pass from every gate, and giving the passes back. `waiting` has what happens in between
+//! when a gate does not admit at once.
 
-use alloc::boxed::Box;
-use core::task::{Context, Poll};
-use core::time::Duration;
+use alloc::vec::Vec;
+use core::task::{Poll, ready};
 
-use smallvec::SmallVec;
-
-use super::convoys::Needs;
-use super::ledger::{End, Ledger};
-use super::{Lane, Policy, Step};
-use crate::clock::Nanos;
-use crate::gate::{Ending, Entry, GateHandle, Outcome, Pass, Refusal, Request, Waiter};
-use crate::pool::tell_watchers;
+use super::Policy;
+use super::attempt::{AttemptState, End};
+use super::machine::Machine;
+use crate::Usage;
+use crate::clock::NEVER;
+use crate::gate::{Ending, Entry, GateHandle, Holds, Outcome, Pass, Refusal, Request};
 use crate::task::Spec;
-use crate::work::Signal;
-use crate::{FailureKind, Usage};
+use crate::tree::{Holding, Loan};
 
-/// What one attempt holds or waits for. Gates are known by their position: see [`gate_at`].
-#[derive(Default)]
-pub(super) struct Admission {
-    passes: SmallVec<[(usize, Pass); 2]>,
-    waiting: Option<Box<Waiting>>,
-    has_waited: bool,
+pub(super) enum Admission {
+    Granted,
+    /// The task has given up the lead of a shared read, and must look that up again.
+    LookAgain,
 }
 
-impl Admission {
-    /// Takes over the pass of a task's only gate.
-    pub(super) fn adopt(&mut self, pass: Option<Pass>) {
-        self.passes.extend(pass.map(|pass| (0, pass)));
-    }
+/// A task's gates, by position: its own, then the runner's, then the runner's pacers.
+#[derive(Clone, Copy)]
+pub(super) struct Gates<'a> {
+    spec: &'a Spec,
+    policy: &'a Policy,
 }
 
-struct Waiting {
-    /// Absent while the task follows another in a convoy.
-    waiter: Option<Box<dyn Waiter>>,
-    position: usize,
-    since: Nanos,
-}
-
-/// The gate at `position` among the task's, then the runner's, then its pacers.
-#[inline(always)]
-fn gate_at<'a>(spec: &'a Spec, policy: &'a Policy, position: usize) -> &'a GateHandle {
-    let (own, more) = (spec.gate.as_slice(), spec.more_gates());
-    let mut position = position;
-    for gates in [own, more, &policy.gates] {
-        match gates.get(position) {
-            Some(gate) => return gate,
-            None => position -= gates.len(),
+impl<'a> Gates<'a> {
+    #[inline(always)]
+    pub(super) fn at(self, mut position: usize) -> &'a GateHandle {
+        for gates in [self.spec.gate.as_slice(), self.spec.more_gates(), &self.policy.gates] {
+            match gates.get(position) {
+                Some(gate) => return gate,
+                None => position -= gates.len(),
+            }
         }
+        &self.policy.pacers[position]
     }
-    &policy.pacers[position]
+
+    /// The position of the first gate from `from` on that applies to this `route` of the task.
+    #[inline(always)]
+    fn next(self, route: usize, from: usize) -> Option<usize> {
+        let Self { spec, policy } = self;
+        let own_count = usize::from(spec.gate.is_some()) + spec.more_gates().len();
+        if from < own_count {
+            return Some(from);
+        }
+        for position in from..own_count + policy.gates.len() {
+            let gate = &policy.gates[position - own_count];
+            if own_count == 0 || !spec.gates().any(|own| own.is(gate)) {
+                return Some(position);
+            }
+        }
+        let pacer = own_count + policy.gates.len() + route.min(policy.pacers.len().checked_sub(1)?);
+        let is_paced =
+            || policy.gates.iter().any(GateHandle::paces) || spec.gates().any(GateHandle::paces);
+        (from <= pacer && !is_paced()).then_some(pacer)
+    }
 }
 
-/// The position of the first gate from `from` on that applies to the task.
-#[inline(always)]
-fn next_gate(spec: &Spec, policy: &Policy, route: usize, from: usize) -> Option<usize> {
-    let own_count = usize::from(spec.gate.is_some()) + spec.more_gates().len();
-    if from < own_count {
-        return Some(from);
+impl AttemptState {
+    fn has_pass(&self, position: usize) -> bool {
+        self.passes.iter().any(|&(held, _)| held == position)
     }
-    let mut shared = policy.gates.iter().zip(own_count..).skip(from - own_count);
-    if let Some((_, position)) = shared.find(|(gate, _)| !spec.gates().any(|own| own.is(gate))) {
-        return Some(position);
+
+    /// Where the loan of `gate`'s permits is among the attempt's loans.
+    pub(super) fn loan_at(&self, gate: &GateHandle) -> Option<usize> {
+        let permits = gate.permits()?;
+        self.loans.iter().position(|loan| loan.capacity().is(permits))
     }
-    let pacer = own_count + policy.gates.len() + route.min(policy.pacers.len().checked_sub(1)?);
-    (from <= pacer && !spec.gates().chain(&policy.gates).any(GateHandle::paces)).then_some(pacer)
+
+    #[inline(always)]
+    pub(super) fn borrowed(&self, gate: &GateHandle) -> u32 {
+        if self.loans.is_empty() {
+            return 0;
+        }
+        self.loan_at(gate).map_or(0, |index| self.loans[index].amount())
+    }
 }
 
-impl Ledger {
-    /// Gets a pass from every gate. While it waits at one, it holds no other's.
+impl Machine<'_> {
+    #[inline(always)]
+    pub(super) fn gates(&self) -> Gates<'_> {
+        Gates { spec: &self.task.spec, policy: &self.run.policy }
+    }
+
+    /// Gets a lane and a pass from every gate. After a refusal the caller must
+    /// [`withdraw`](Self::withdraw) the attempt.
     #[inline(always)]
     pub(super) fn poll_admission(
         &mut self,
-        is_hedge: bool,
-        lane: &mut Lane<'_>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Result<(), Refusal>> {
-        if self.spec.nested {
-            return Poll::Ready(Ok(()));
-        }
-        let mut from = 0;
+        attempt: &mut AttemptState,
+    ) -> Poll<Result<Admission, Refusal>> {
         loop {
-            let (position, entry) = if self.parts(is_hedge).1.admission.waiting.is_some() {
-                from = 0;
-                let Some(answer) = core::task::ready!(self.poll_waiter(is_hedge, lane, cx)) else {
-                    continue;
-                };
-                answer
-            } else {
-                let Some(position) = next_gate(&self.spec, &lane.run.policy, self.route, from)
-                else {
-                    self.parts(is_hedge).1.admission.has_waited = false;
-                    return Poll::Ready(Ok(()));
-                };
-                from = position + 1;
-                if self.parts(is_hedge).1.admission.passes.iter().any(|&(held, _)| held == position)
-                {
-                    continue;
+            if attempt.waiting.is_some() || self.task.is_laneless {
+                if let Admission::LookAgain = ready!(self.poll_wait(attempt))? {
+                    return Poll::Ready(Ok(Admission::LookAgain));
                 }
-                let entry =
-                    self.ask(is_hedge, position, lane, |gate, request| gate.gate().enter(request));
-                (position, entry)
-            };
-            match entry {
-                Entry::Admit(pass) => {
-                    self.parts(is_hedge).1.admission.passes.push((position, pass))
+            }
+            if self.task.spec.nested || self.ask_gates(attempt)? {
+                if attempt.waiting.is_some() {
+                    attempt.waiting = None;
                 }
-                other => self.hold_back(is_hedge, position, other, lane)?,
+                return Poll::Ready(Ok(Admission::Granted));
             }
         }
     }
 
+    /// Asks each gate whose pass the attempt lacks. It returns `false` if one did not admit it.
     #[inline(always)]
-    fn ask<R>(
+    fn ask_gates(&mut self, attempt: &mut AttemptState) -> Result<bool, Refusal> {
+        let (mut from, has_passes) = (0, !attempt.passes.is_empty());
+        while let Some(position) = self.gates().next(self.task.route, from) {
+            from = position + 1;
+            if has_passes && attempt.has_pass(position) {
+                continue;
+            }
+            if self.run.is_inside_holder {
+                self.borrow_on_arrival(attempt, position);
+            }
+            match self.ask(attempt, position, |gate, request| gate.gate().enter(request)) {
+                Entry::Admit(pass) if attempt.loans.is_empty() => {
+                    attempt.passes.push((position, pass))
+                }
+                Entry::Admit(pass) => {
+                    if !self.accept(attempt, position, pass) {
+                        return Ok(false);
+                    }
+                }
+                other => return self.hold_back(attempt, position, other).map(|()| false),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Makes the attempt's request to the gate at `position`.
+    #[inline(always)]
+    pub(super) fn ask<R>(
         &mut self,
-        is_hedge: bool,
+        attempt: &AttemptState,
         position: usize,
-        lane: &mut Lane<'_>,
         ask: impl FnOnce(&GateHandle, &mut Request<'_>) -> R,
     ) -> R {
-        let has_waited = self.parts(is_hedge).1.admission.has_waited;
-        let policy = &**self.owed_to.get_or_insert_with(|| lane.run.share_policy());
-        let gate = gate_at(&self.spec, policy, position);
+        let (spec, policy, gate) = (&self.task.spec, &*self.run.policy, self.gates().at(position));
+        let waiting = attempt.waiting.as_deref();
         let mut request = Request {
-            host: lane,
-            estimate: self.spec.estimate(),
-            holder: self.holder,
+            terms: &self.run.terms,
+            clock: policy.timed.then_some(self.clock),
+            now: None,
+            wake_at: NEVER,
+            tenant: policy.tenant.as_ref(),
+            estimate: spec.estimate(),
+            arrival: waiting.map_or(u64::MAX, |waiting| waiting.arrival),
             weight: gate.weight(),
-            is_retry: self.record.attempts > 0 && !is_hedge,
-            has_waited,
-            avoids_throttling: is_hedge || self.spec.avoids_throttling(),
+            borrowed: attempt.borrowed(gate),
+            priority: policy.priority.unwrap_or(0),
+            is_retry: self.task.record.attempts > 0 && !attempt.is_hedge,
+            has_waited: waiting.is_some_and(|waiting| waiting.has_had_turn),
+            avoids_throttling: attempt.is_hedge || spec.avoids_throttling(),
+            is_inside_holder: self.run.is_inside_holder,
+            is_awaited: self.is_awaited() || attempt.is_node_open,
         };
-        ask(gate, &mut request)
+        let answer = ask(gate, &mut request);
+        let Request { now, wake_at, .. } = request;
+        if let Some(now) = now {
+            self.run.note_time(now);
+        }
+        if wake_at != NEVER {
+            self.run.timers.wake_at(self.lane, wake_at);
+        }
+        answer
     }
 
-    /// Acts on an answer other than `Admit`.
-    fn hold_back(
+    /// Whether others may be waiting for this task, even while it has no pass.
+    #[inline(always)]
+    pub(super) fn is_awaited(&self) -> bool {
+        self.run.is_inside_holder || !self.task.leads().is_empty()
+    }
+
+    /// A new task does not borrow ahead of the tasks of its run that already wait for a loan.
+    #[cold]
+    fn borrow_on_arrival(&mut self, attempt: &mut AttemptState, position: usize) {
+        if self.run.borrowers == 0 || attempt.waiting.as_ref().is_some_and(|it| it.has_had_turn) {
+            self.borrow(attempt, position);
+        }
+    }
+
+    /// Borrows what the task's ancestors have free of the gate's permits, and says whether there
+    /// was anything.
+    pub(super) fn borrow(&mut self, attempt: &mut AttemptState, position: usize) -> bool {
+        let gate = self.gates().at(position);
+        let (Some(permits), Some(parent)) = (gate.permits(), self.run.parent()) else {
+            return false;
+        };
+        if let Some(index) = attempt.loan_at(gate) {
+            return attempt.loans[index].top_up(parent, gate.weight());
+        }
+        let mut loan = Loan::new(permits.clone());
+        let has_borrowed = loan.top_up(parent, gate.weight());
+        if has_borrowed {
+            attempt.loans.push(loan);
+        }
+        has_borrowed
+    }
+
+    /// Keeps a pass. If a lender has ended while the attempt waited, the pass no longer covers its
+    /// weight. Then it gives the pass back and returns `false`.
+    pub(super) fn accept(
         &mut self,
-        is_hedge: bool,
+        attempt: &mut AttemptState,
         position: usize,
-        entry: Entry,
-        lane: &mut Lane<'_>,
-    ) -> Result<(), Refusal> {
-        let since = lane.recent();
-        let is_queue = matches!(entry, Entry::Wait(_));
-        let was_sent_on = is_queue && self.main.admission.has_waited;
-        if !matches!(entry, Entry::Ask(_)) {
-            self.leave_gates(is_hedge, End::new(Ending::NotStarted, since), &lane.run.policy);
-        }
-        let waiter = match entry {
-            Entry::Wait(_) if is_hedge => {
-                return Err(Refusal::new(FailureKind::Refused, "a hedge does not queue"));
-            }
-            Entry::Wait(waiter) | Entry::Ask(waiter) => waiter,
-            Entry::Refuse(refusal) => return Err(refusal),
-            Entry::Admit(_) => unreachable!("the caller keeps passes"),
-        };
-        if is_queue && waiter.frees_lane() {
-            // Its followers would keep their lanes from the other keys.
-            lane.leave_convoy();
-        } else if was_sent_on && !self.spec.shared {
-            // A cache's leader stays out: it has to know which gate holds it up.
-            lane.run.convoys.join(lane.place.lane, self.needs(), self.record.attempts > 0);
-        }
-        let waiter = Some(waiter).filter(|_| !lane.run.convoys.is_following(lane.place.lane));
-        let admission = &mut self.parts(is_hedge).1.admission;
-        admission.waiting = Some(Box::new(Waiting { waiter, position, since }));
-        admission.has_waited |= is_queue;
-        Ok(())
-    }
-
-    fn needs(&self) -> Needs {
-        let addresses = self.spec.gates().map(|gate| core::ptr::from_ref(gate.gate()).addr());
-        addresses.chain([self.route, self.spec.avoids_throttling().into()]).collect()
-    }
-
-    /// A gate's position and answer, or `None` for a follower whose turn to ask has come.
-    fn poll_waiter(
-        &mut self,
-        is_hedge: bool,
-        lane: &mut Lane<'_>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<(usize, Entry)>> {
-        let Some(mut waiting) = self.parts(is_hedge).1.admission.waiting.take() else {
-            return Poll::Pending;
-        };
-        let position = waiting.position;
-        let Some(waiter) = &mut waiting.waiter else {
-            self.main.admission.waiting = Some(waiting);
-            if lane.run.convoys.is_following(lane.place.lane) {
-                return Poll::Pending;
-            }
-            self.stop_waiting(false, lane);
-            // It has had no turn now, so it passes no queue.
-            self.main.admission.has_waited = false;
-            return Poll::Ready(None);
-        };
-        let polled = self.ask(is_hedge, position, lane, |_, request| waiter.poll(request, cx));
-        let is_queued = polled.is_pending() && self.parts(is_hedge).1.admission.has_waited;
-        if is_queued && gate_at(&self.spec, &lane.run.policy, position).reserves() {
-            tell_watchers(cx.waker());
-        }
-        if polled.is_pending() && waiter.frees_lane() && !is_hedge {
-            lane.run.seats.step_aside(lane.place.lane);
-        }
-        self.parts(is_hedge).1.admission.waiting = Some(waiting);
-        polled.map(|entry| {
-            self.stop_waiting(is_hedge, lane);
-            // A rate slot or a pause may have aged during a round trip, so those gates are asked
-            // again, ahead of their queues.
-            let (now, policy) = (lane.recent(), &lane.run.policy);
-            let renews = |gate: &GateHandle| gate.renews;
-            if self.return_passes(is_hedge, End::new(Ending::NotStarted, now), policy, renews) {
-                self.parts(is_hedge).1.admission.has_waited = true;
-            }
-            Some((position, entry))
-        })
-    }
-
-    /// The gates at which an attempt holds a reservation.
-    pub(super) fn lenders<'a>(
-        &'a mut self,
-        is_hedge: bool,
-        policy: &'a Policy,
-    ) -> impl Iterator<Item = &'a GateHandle> {
-        let (spec, slot) = self.parts(is_hedge);
-        let gates =
-            slot.admission.passes.iter().map(|&(position, _)| gate_at(spec, policy, position));
-        gates.filter(|gate| gate.reserves())
-    }
-
-    /// What to tell the work if the main attempt waits at a gate.
-    pub(super) fn wait_signal<'a>(&'a self, policy: &'a Policy) -> Option<Signal<'a>> {
-        let Waiting { waiter, position, .. } = &**self.main.admission.waiting.as_ref()?;
-        let gate = gate_at(&self.spec, policy, *position);
-        Some(Signal::Waiting {
-            gate,
-            frees_lane: waiter.as_ref().is_some_and(|it| it.frees_lane()),
-        })
-    }
-
-    /// Leaves the queue that the attempt is in, if any, and books the time spent there.
-    pub(super) fn stop_waiting(&mut self, is_hedge: bool, lane: &mut Lane<'_>) {
-        let Some(waiting) = self.parts(is_hedge).1.admission.waiting.take() else { return };
-        let time = lane.now().saturating_sub(waiting.since);
-        self.record.queued = self.record.queued.saturating_add(time);
-        let gate = gate_at(&self.spec, &lane.run.policy, waiting.position).gate();
-        self.emit(&lane.run.policy, || Step::Waited {
-            gate: gate.name(),
-            time: Duration::from_nanos(time),
-        });
-    }
-
-    /// Gives every pass back.
-    #[inline(always)]
-    pub(super) fn leave_gates(&mut self, is_hedge: bool, end: End, policy: &Policy) {
-        self.parts(is_hedge).1.admission.has_waited = false;
-        self.return_passes(is_hedge, end, policy, |_| true);
-    }
-
-    /// Gives back the passes of the chosen gates, and says whether there were any.
-    #[inline(always)]
-    fn return_passes(
-        &mut self,
-        is_hedge: bool,
-        End { ending, now, jitter }: End,
-        policy: &Policy,
-        is_chosen: impl Fn(&GateHandle) -> bool,
+        pass: Pass,
     ) -> bool {
-        let holder = self.holder;
-        let (spec, slot) = self.parts(is_hedge);
-        let (passes, mut kept) = (&mut slot.admission.passes, 0);
-        let held = passes.len();
-        let notes = slot.flight.notes.as_deref();
+        let loan = attempt.loan_at(self.gates().at(position));
+        if loan.is_none_or(|index| attempt.loans[index].take_up()) {
+            attempt.passes.push((position, pass));
+            return true;
+        }
+        let end = End::new(Ending::NotStarted, self.recent());
+        self.leave_gate(attempt, (position, pass), end, &[]);
+        false
+    }
+
+    /// What the attempt keeps from others: its passes, its loans and the shared reads that it leads.
+    pub(super) fn holdings(&self, attempt: &AttemptState) -> Vec<Holding> {
+        let mut holdings = Vec::new();
+        let mut add = |capacity: &crate::gate::Capacity, amount: u64| {
+            if amount > 0 {
+                holdings.push(Holding { capacity: capacity.clone(), amount });
+            }
+        };
+        for (position, pass) in &attempt.passes {
+            let gate = self.gates().at(*position);
+            match &gate.description().holds {
+                Holds::Nothing => {}
+                Holds::Permits(capacity) => add(capacity, gate.weight().into()),
+                Holds::Reservation(capacity, enclose) => add(capacity, enclose(pass)),
+            }
+        }
+        // A loan that has been taken up is a part of its pass.
+        for loan in attempt.loans.iter().filter(|loan| !loan.is_taken_up()) {
+            add(loan.capacity(), loan.amount().into());
+        }
+        self.task.leads().iter().for_each(|lead| add(lead, 1));
+        holdings
+    }
+
+    /// Gives every pass back at the end of an attempt.
+    #[inline(always)]
+    pub(super) fn leave_gates(&mut self, attempt: &mut AttemptState, end: End) {
+        let lent_out = self.close_node(attempt);
+        while let Some(pass) = attempt.passes.pop() {
+            self.leave_gate(attempt, pass, end, &lent_out);
+        }
+    }
+
+    /// Gives back the passes of an attempt that has not started, but for those that it `keeps`.
+    pub(super) fn give_back(
+        &mut self,
+        attempt: &mut AttemptState,
+        keeps: impl Fn(usize, &GateHandle) -> bool,
+    ) {
+        for index in (0..attempt.passes.len()).rev() {
+            let position = attempt.passes[index].0;
+            if !keeps(position, self.gates().at(position)) {
+                let (pass, now) = (attempt.passes.remove(index), self.recent());
+                self.leave_gate(attempt, pass, End::new(Ending::NotStarted, now), &[]);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn leave_gate(
+        &self,
+        attempt: &mut AttemptState,
+        (position, pass): (usize, Pass),
+        End { ending, now, jitter }: End,
+        lent_out: &[Holding],
+    ) {
+        let (policy, gate) = (&*self.run.policy, self.gates().at(position));
+        let mut permits = gate.weight();
+        if !attempt.loans.is_empty() || !lent_out.is_empty() {
+            permits = settle_loans(attempt, gate, lent_out);
+        }
+        let notes = attempt.notes.as_deref();
         let reported = notes.and_then(|notes| notes.usage.as_ref());
         let usage = match (ending, reported) {
             (Ending::NotStarted, _) | (Ending::Throttled(_), None) => Some(&Usage::ZERO),
             (_, reported) => reported.filter(|usage| usage.unknown_calls == 0),
         };
-        while let Some((position, pass)) = (passes.len() > kept).then(|| passes.pop()).flatten() {
-            let gate = gate_at(spec, policy, position);
-            if !is_chosen(gate) {
-                passes.insert(0, (position, pass));
-                kept += 1;
-                continue;
-            }
-            let outcome = Outcome {
-                ending,
-                usage,
-                reported,
-                estimate: spec.estimate(),
-                quota: notes.and_then(|notes| notes.quota.as_ref()),
-                tenant: policy.tenant.as_ref(),
-                patience: &policy.patience,
-                holder,
-                weight: gate.weight(),
-                started: if ending == Ending::NotStarted { now } else { slot.flight.started },
-                ended: now,
-                jitter,
-            };
-            gate.gate().leave(pass, &outcome);
-        }
-        kept < held
+        let outcome = Outcome {
+            ending,
+            usage,
+            reported,
+            estimate: self.task.spec.estimate(),
+            quota: notes.and_then(|notes| notes.quota.as_deref()),
+            tenant: policy.tenant.as_ref(),
+            patience: &self.run.terms.patience,
+            weight: gate.weight(),
+            permits,
+            started: if ending == Ending::NotStarted { now } else { attempt.started },
+            ended: now,
+            jitter,
+        };
+        gate.gate().leave(pass, &outcome);
+    }
+}
+
+/// Repays what the attempt has borrowed of the gate's permits, and returns how many go to the gate.
+#[cold]
+fn settle_loans(attempt: &mut AttemptState, gate: &GateHandle, lent_out: &[Holding]) -> u32 {
+    let Some(permits) = gate.permits() else { return gate.weight() };
+    let lent = lent_out.iter().find(|lent| lent.capacity.is(permits)).map_or(0, |lent| lent.amount);
+    let in_hand = gate.weight() - lent as u32;
+    match attempt.loan_at(gate) {
+        Some(index) => attempt.loans.swap_remove(index).repay(in_hand),
+        None => in_hand,
     }
 }

@@ -65,8 +65,11 @@ impl<C: Clock> Runner<C> {
             timeout: NEVER,
             backoff: Backoff::default(),
             deadline: NEVER,
+            ends_at: NEVER,
             patience: Duration::from_secs(120),
             tenant: None,
+            priority: None,
+            scope: None,
             tokens: Vec::new(),
             gates: Vec::new(),
             per_tenant: Vec::new(),
@@ -145,6 +148,25 @@ impl<C: Clock> Runner<C> {
         self.with(|policy| policy.tenant = Some(tenant.into()))
     }
 
+    /// Puts this runner's tasks ahead of those with a lower number, wherever both wait. The default
+    /// is 0. Tenants share fairly within each priority, and while several priorities wait, one turn
+    /// in 16 goes to a lower one, so that none starves.
+    ///
+    /// ```
+    /// use core::time::Duration;
+    /// use fanlane::{Clock, Resource, task, testing::VirtualClock};
+    ///
+    /// let clock = &VirtualClock::new();
+    /// let runner = clock.runner().concurrency(100).using(Resource::new("backend", 1));
+    /// let call = |n: u32| task(n, |_| async { Ok::<_, ()>(clock.sleep(Duration::from_secs(1)).await) });
+    /// let (background, urgent) = (runner.parallel((0..100).map(call)), runner.priority(1).run(call(0)));
+    /// let (_, urgent) = clock.block_on(futures_lite::future::zip(background, urgent));
+    /// assert_eq!(urgent.queue_time(), Duration::from_secs(1));
+    /// ```
+    pub fn priority(self, priority: i32) -> Self {
+        self.with(|policy| policy.priority = Some(priority))
+    }
+
     /// Puts every attempt behind a gate, such as a resource or a budget. Earlier gates still
     /// apply.
     pub fn using(self, gate: impl AsRef<GateHandle>) -> Self {
@@ -179,8 +201,9 @@ impl<C: Clock> Runner<C> {
         self.with(|policy| policy.per_tenant.push(Arc::from(find)))
     }
 
-    /// Calls `observer` for each [`Event`], inside the run's poll. It should be quick, and must
-    /// not panic. Earlier observers still apply, and a run nested as a task inherits them all.
+    /// Calls `observer` for each [`Event`], inside the run's poll. It should be quick. With `std`
+    /// its panic is caught, and changes no outcome. Earlier observers still apply, and a
+    /// [nested](Self::nested) run inherits them all.
     pub fn observe(self, observer: impl Fn(&Event<'_>) + Send + Sync + 'static) -> Self {
         self.with(|policy| policy.observers.push(Arc::from(Box::new(observer) as Box<Observer>)))
     }

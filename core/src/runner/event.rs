@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use crate::gate::Ending;
-use crate::{FailureKind, Usage};
+use crate::{FailureKind, TaskId, Usage};
 
 /// One step in the life of one task. See [`Runner::observe`](crate::Runner::observe).
 ///
@@ -29,6 +29,10 @@ use crate::{FailureKind, Usage};
 pub struct Event<'a> {
     /// The task's name.
     pub task: &'a str,
+    /// The task's id.
+    pub id: TaskId,
+    /// The task that its run is inside, if any.
+    pub parent: Option<TaskId>,
     /// The task's [kind](crate::Task::kind), or `""`.
     pub kind: &'static str,
     /// The item's position in its run's input.

@@ -1,77 +1,51 @@
-//! One task in a lane.
+//! One task in a lane: the only part of the runner that knows the task's types.
 //!
-//! Most tasks pass a calm gate and succeed at once, with nobody watching, so there is nothing to
-//! decide and nothing to book. A task therefore starts its first attempt without a ledger if it
-//! can. At the first thing that is out of the ordinary it gets one, and the attempt loop takes over.
+//! The machine sees the work as an [`AnyWork`], whose value and error are `()`. The real ones stay
+//! here until the task settles. So the machine is compiled once, however many kinds of task there are.
 
 use alloc::boxed::Box;
 use core::pin::Pin;
-use core::task::{Context, Poll, ready};
-use core::{fmt, mem};
+use core::task::{Context, Poll};
 
-use super::attempts::Attempts;
-use super::flight::{Flight, Role, accept, lacks_clock};
-use super::ledger::Ledger;
-use super::trace::Span;
-use super::{Lane, Record, Settled};
-use crate::clock::Nanos;
-use crate::gate::Pass;
+use super::{Lane, Settled};
 use crate::seldom::Seldom;
 use crate::task::Spec;
-use crate::work::{Attempted, Work};
+use crate::work::{Attempted, Call, Commit, Committed, Lookup, Signal, Work};
 use crate::{Failure, Task};
 
+/// A result whose value and error have been put aside.
+pub(super) type Erased = Attempted<(), ()>;
+
+/// [`Work`] without its types.
+pub(super) trait AnyWork {
+    fn poll(&mut self, call: &mut Call<'_>, cx: &mut Context<'_>) -> Poll<Erased>;
+    fn poll_lookup(&mut self, call: &mut Call<'_>, cx: &mut Context<'_>) -> Poll<Lookup<(), ()>>;
+    fn poll_commit(&mut self, commit: &Commit<'_>, cx: &mut Context<'_>) -> Poll<Committed>;
+    fn signal(&mut self, signal: &mut Signal<'_>);
+}
+
 pin_project_lite::pin_project! {
-    /// `E` is `W::Error`: as a projection in a field it would keep callers' futures from being
-    /// `Send`.
-    #[project = Parts]
-    pub struct TaskJob<W, E> {
-        // Before `ledger`, so that a call is dropped before its permits go back.
+    /// `T` and `E` are `W::Output` and `W::Error`. As projections in a field they would keep
+    /// callers' futures from being `Send`.
+    pub struct TaskJob<W, T, E> {
         #[pin]
         work: W,
-        state: State,
-        // These three are the ledger's once there is one.
-        spec: Spec,
-        flight: Flight,
-        pass: u64,
-        ledger: Seldom<Box<Ledger>>,
-        last: Seldom<Failure<E>>,
+        // The first poll moves it to the run's table of tasks.
+        spec: Seldom<Spec>,
+        kept: Seldom<Box<Kept<T, E>>>,
     }
 }
 
-/// How far a task got without a ledger.
-enum Plain<T, E> {
-    Succeeded {
-        value: T,
-        ran: Nanos,
-    },
-    /// With its attempt's result, if that has just ended.
-    NeedsLedger {
-        ended: Option<Attempted<T, E>>,
-    },
+/// What must outlast a poll: a value that waits for its commit, and the latest error.
+struct Kept<T, E> {
+    value: Option<T>,
+    error: Option<E>,
 }
 
-enum State {
-    New,
-    /// Its first attempt runs with no ledger.
-    Running,
-    Booked,
-}
-
-impl<W: Work<Error = E>, E> TaskJob<W, E> {
+impl<W: Work<Output = T, Error = E>, T, E> TaskJob<W, T, E> {
     #[inline(always)]
     pub(crate) fn new(Task { spec, work }: Task<W>) -> Self {
-        let state = if spec.is_plain() { State::New } else { State::Booked };
-        let (flight, ledger, last) = Default::default();
-        Self { work, state, spec, flight, pass: 0, ledger, last }
-    }
-
-    /// A job for [`poll_stage`](Self::poll_stage). `record` takes the task's name at once, which is
-    /// cheaper than copying it there later.
-    #[inline(always)]
-    pub(crate) fn stage(mut task: Task<W>, record: &mut Record) -> Self {
-        record.name = mem::take(&mut task.spec.name);
-        Self::new(task)
+        Self { work, spec: Seldom::new(spec), kept: Seldom::default() }
     }
 
     pub(crate) fn work(&self) -> &W {
@@ -81,112 +55,118 @@ impl<W: Work<Error = E>, E> TaskJob<W, E> {
     /// Drives the task. It must not be polled again after `Ready`.
     #[inline(always)]
     pub(crate) fn poll(
-        mut self: Pin<&mut Self>,
-        lane: &mut Lane<'_>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Settled<W::Output, E>> {
-        match ready!(self.as_mut().project().poll_plain::<false>(lane, cx)) {
-            Plain::Succeeded { value, ran } => {
-                let index = lane.place.index;
-                Span::end_plain_task(&self.spec.name, self.spec.kind, index, ran);
-                let name = mem::take(&mut self.project().spec.name);
-                let record = Record { name, index, attempts: 1, ran, queued: 0, notes: None };
-                Poll::Ready(Settled { record, result: Ok(value) })
-            }
-            Plain::NeedsLedger { ended } => self.poll_booked(ended, &mut lane.detour(), cx),
-        }
-    }
-
-    /// Like [`poll`](Self::poll), for one of the tasks that add up to `record`. After `Ready`, the
-    /// caller polls the next one at once, or [closes](Record::close) the record.
-    #[inline(always)]
-    pub(crate) fn poll_stage(
-        mut self: Pin<&mut Self>,
-        record: &mut Record,
-        lane: &mut Lane<'_>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Attempted<W::Output, E>> {
-        match ready!(self.as_mut().project().poll_plain::<true>(lane, cx)) {
-            Plain::Succeeded { value, ran } => {
-                Span::end_plain_task(&record.name, self.spec.kind, lane.place.index, ran);
-                record.attempts += 1;
-                record.ran = record.ran.saturating_add(ran);
-                Poll::Ready(Ok(value))
-            }
-            Plain::NeedsLedger { ended } => {
-                if self.ledger.is_none() {
-                    mem::swap(&mut self.as_mut().project().spec.name, &mut record.name);
-                }
-                self.poll_booked(ended, &mut lane.detour(), cx).map(|stage| record.add(stage))
-            }
-        }
-    }
-
-    #[inline(never)]
-    fn poll_booked(
         self: Pin<&mut Self>,
-        ended: Option<Attempted<W::Output, E>>,
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
-    ) -> Poll<Settled<W::Output, E>> {
-        let Parts { work, state, spec, flight, pass, ledger: books, last } = self.project();
-        *state = State::Booked;
-        let ledger = books.get_or_insert_with(|| {
-            let (spec, flight) = (mem::take(spec), mem::take(flight));
-            Ledger::open(spec, flight, Pass(*pass), cx.waker().data().addr(), lane)
-        });
-        let settled = ready!(Attempts { work, ledger, last }.poll(ended, lane, cx));
-        lane.run.spare_ledgers.extend(books.take());
-        Poll::Ready(settled)
+    ) -> Poll<Settled<T, E>> {
+        let this = self.project();
+        let mut typed =
+            Typed { work: this.work, results: Results { value: None, kept: this.kept } };
+        let polled = lane.drive(this.spec, &mut typed, cx.waker());
+        typed.results.restore(polled).map(|result| Settled { record: lane.take_record(), result })
     }
 }
 
-impl<W: Work<Error = E>, E> Parts<'_, W, E> {
-    #[inline(always)]
-    fn poll_plain<const IS_STAGE: bool>(
-        mut self,
-        lane: &mut Lane<'_>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Plain<W::Output, E>> {
-        let is_running = match self.state {
-            State::Running => lane.halt().is_none(),
-            State::New => self.start(lane),
-            State::Booked => false,
-        };
-        if !is_running {
-            return Poll::Ready(Plain::NeedsLedger { ended: None });
-        }
-        let polled = self.flight.poll(self.work.as_mut(), self.spec, || Role::Plain, lane, cx);
-        Poll::Ready(match ready!(polled) {
-            Ok(value) if self.flight.notes.is_none() && lane.run.lease.leave() => {
-                let now = if IS_STAGE { lane.end_lap() } else { lane.now() };
-                lane.run.meter.running -= 1;
-                accept(self.work.as_mut(), now);
-                Plain::Succeeded { value, ran: now - self.flight.started }
+struct Typed<'a, W, T, E> {
+    work: Pin<&'a mut W>,
+    results: Results<'a, T, E>,
+}
+
+/// Where the value and the error are put aside. It does not depend on the work's type, so tasks with
+/// the same results share its code.
+struct Results<'a, T, E> {
+    value: Option<T>,
+    kept: &'a mut Option<Box<Kept<T, E>>>,
+}
+
+impl<T, E> Results<'_, T, E> {
+    fn kept(&mut self) -> &mut Kept<T, E> {
+        self.kept.get_or_insert_with(|| Box::new(Kept { value: None, error: None }))
+    }
+
+    #[inline]
+    fn erase(&mut self, polled: Poll<Attempted<T, E>>) -> Poll<Erased> {
+        match polled {
+            Poll::Pending => Poll::Pending,
+            Poll::Ready(Ok(value)) => {
+                self.value = Some(value);
+                Poll::Ready(Ok(()))
             }
-            result => Plain::NeedsLedger { ended: Some(result) },
+            Poll::Ready(Err(failure)) => Poll::Ready(Err(self.erase_failure(failure))),
+        }
+    }
+
+    #[cold]
+    fn erase_failure(&mut self, failure: Failure<E>) -> Failure<()> {
+        failure.map_err(|error| self.kept().error = Some(error))
+    }
+
+    fn erase_lookup(&mut self, polled: Poll<Lookup<T, E>>) -> Poll<Lookup<(), ()>> {
+        match core::task::ready!(polled) {
+            Lookup::Found(result) => self.erase(Poll::Ready(result)).map(Lookup::Found),
+            Lookup::Missed => Poll::Ready(Lookup::Missed),
+            Lookup::Skipped => Poll::Ready(Lookup::Skipped),
+        }
+    }
+
+    #[inline(always)]
+    fn restore(mut self, polled: Poll<Erased>) -> Poll<Attempted<T, E>> {
+        match (polled, self.value.take()) {
+            (Poll::Pending, None) => Poll::Pending,
+            (Poll::Ready(Ok(())), Some(value)) => Poll::Ready(Ok(value)),
+            (polled, value) => self.restore_kept(polled, value),
+        }
+    }
+
+    #[cold]
+    fn restore_kept(&mut self, polled: Poll<Erased>, value: Option<T>) -> Poll<Attempted<T, E>> {
+        const PUT_ASIDE: &str = "the machine gives only results that the work has had";
+        let kept = self.kept();
+        if value.is_some() {
+            kept.value = value;
+        }
+        polled.map(|result| match result {
+            Ok(()) => Ok(kept.value.take().expect(PUT_ASIDE)),
+            Err(failure) => Err(failure.map_err(|()| kept.error.take().expect(PUT_ASIDE))),
         })
     }
+}
 
-    #[inline(always)]
-    fn start(&mut self, lane: &mut Lane<'_>) -> bool {
-        if !lane.run.is_plain || Span::is_wanted() || lacks_clock(self.spec, &lane.run.policy) {
-            return false;
-        }
-        if lane.is_halted_by_now() || !lane.run.has_lease_for(self.spec.gate.as_ref()) {
-            return false;
-        }
-        let Some(Pass(pass)) = lane.run.lease.enter() else { return false };
-        (*self.state, *self.pass) = (State::Running, pass);
-        self.flight.begin(1, lane.start_lap());
-        lane.run.meter.running += 1;
-        true
+impl<W: Work<Output = T, Error = E>, T, E> AnyWork for Typed<'_, W, T, E> {
+    fn poll(&mut self, call: &mut Call<'_>, cx: &mut Context<'_>) -> Poll<Erased> {
+        self.results.erase(self.work.as_mut().poll(call, cx))
+    }
+
+    fn poll_lookup(&mut self, call: &mut Call<'_>, cx: &mut Context<'_>) -> Poll<Lookup<(), ()>> {
+        self.results.erase_lookup(self.work.as_mut().poll_lookup(call, cx))
+    }
+
+    fn poll_commit(&mut self, commit: &Commit<'_>, cx: &mut Context<'_>) -> Poll<Committed> {
+        self.work.as_mut().poll_commit(commit, cx)
+    }
+
+    fn signal(&mut self, signal: &mut Signal<'_>) {
+        self.work.as_mut().signal(signal);
     }
 }
 
-impl<W, E> fmt::Debug for TaskJob<W, E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let spec = self.ledger.as_ref().map_or(&self.spec, |ledger| &ledger.spec);
-        f.debug_struct("TaskJob").field("task", &spec.name).finish_non_exhaustive()
+/// Stands for work that has been dropped with its run.
+pub(super) struct DroppedWork;
+
+impl AnyWork for DroppedWork {
+    fn poll(&mut self, _: &mut Call<'_>, _: &mut Context<'_>) -> Poll<Erased> {
+        Poll::Pending
     }
+
+    fn poll_lookup(&mut self, _: &mut Call<'_>, _: &mut Context<'_>) -> Poll<Lookup<(), ()>> {
+        Poll::Pending
+    }
+
+    fn poll_commit(&mut self, _: &Commit<'_>, _: &mut Context<'_>) -> Poll<Committed> {
+        Poll::Pending
+    }
+
+    fn signal(&mut self, _: &mut Signal<'_>) {}
 }
+
+opaque_debug!(TaskJob<W, T, E>);

@@ -1,143 +1,137 @@
-//! A task's view of its run: the time, its timers, and orders to stop.
+//! What a shape's job is given when it is polled, and the table in which a run keeps its tasks.
 
+use alloc::vec::Vec;
 use core::mem;
+use core::task::{Poll, Waker};
 
-use super::RunState;
-use super::state::Dial;
+use super::attempt::Attempts;
+use super::job::{AnyWork, DroppedWork, Erased};
+use super::machine::Machine;
+use super::task_state::{Phase, TaskState};
+use super::{Record, RunState};
+use crate::NoClock;
 use crate::cancel::Halt;
-use crate::clock::{NEVER, Nanos};
-use crate::gate::{Host, Terms};
+use crate::clock::ReadClock;
 use crate::pool::Place;
+use crate::task::Spec;
 
 /// A job's access to its run while it is polled.
 pub struct Lane<'a> {
     pub(crate) run: &'a mut RunState,
     pub(crate) place: Place,
-    pub(super) clock: &'a dyn Dial,
+    row: &'a mut Row,
+    clock: &'a dyn ReadClock,
     /// An order to stop this job alone.
-    pub(super) halt: Option<&'a Halt>,
-    /// Whether a lap has ended in this poll, and nothing has followed it yet.
-    pub(super) is_lapping: bool,
+    halt: Option<&'a Halt>,
+}
+
+/// The state of the task in one lane. The next task in that lane uses it again.
+#[derive(Default)]
+struct Row {
+    task: TaskState,
+    attempts: Attempts,
+}
+
+/// A run's state, with that of its tasks.
+///
+/// The tasks' state is here and not in their jobs. So when the jobs are dropped, this still has all
+/// that it takes to give their passes back and tell the observers, and no job needs a reference count.
+pub(crate) struct TaskTable {
+    pub(crate) run: RunState,
+    /// By the number of the lane.
+    rows: Vec<Row>,
+}
+
+impl TaskTable {
+    #[inline]
+    pub(super) fn new(run: RunState) -> Self {
+        Self { run, rows: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub(super) fn lane<'a>(&'a mut self, place: Place, clock: &'a dyn ReadClock) -> Lane<'a> {
+        if place.lane >= self.rows.len() {
+            self.add_rows(place.lane + 1);
+        }
+        Lane { run: &mut self.run, place, row: &mut self.rows[place.lane], clock, halt: None }
+    }
+
+    #[inline(never)]
+    fn add_rows(&mut self, count: usize) {
+        // Most runs have one task, and a `Vec` would make room for four.
+        if self.rows.is_empty() {
+            self.rows.reserve_exact(count);
+        }
+        self.rows.resize_with(count, Row::default);
+        self.run.lanes_used = count;
+    }
+
+    /// Settles the tasks whose jobs have been dropped.
+    #[inline(never)]
+    pub(super) fn abandon_all(&mut self) {
+        if !self.run.concurrency.is_empty() {
+            for (lane, Row { task, attempts }) in self.rows.iter_mut().enumerate() {
+                if task.phase != Phase::Vacant {
+                    // The run's clock may be gone, so the time stands still.
+                    let (run, clock, work) = (&mut self.run, &NoClock(()), &mut DroppedWork);
+                    let waker = Waker::noop();
+                    Machine { run, task, lane, clock, halt: None, work, waker }.abandon(attempts);
+                }
+            }
+            self.run.concurrency.clear();
+        }
+        self.run.leave_parent();
+    }
+}
+
+impl Drop for TaskTable {
+    #[inline]
+    fn drop(&mut self) {
+        self.abandon_all();
+    }
 }
 
 impl Lane<'_> {
-    /// The same lane for code off the usual path. Lending it a copy keeps this one in registers.
-    #[inline(always)]
-    pub(super) fn detour(&mut self) -> Lane<'_> {
-        let is_lapping = mem::take(&mut self.is_lapping);
-        Lane { is_lapping, ..self.halted(None) }
-    }
-
     /// The same lane, with an order to stop its task. The task's outcome gives that order's cause.
     #[inline]
     pub(crate) fn halted<'a>(&'a mut self, halt: Option<&'a Halt>) -> Lane<'a> {
-        Lane {
-            run: self.run,
-            place: self.place,
-            clock: self.clock,
-            halt: halt.or(self.halt),
-            is_lapping: false,
-        }
+        let Self { run, place, row, clock, .. } = self;
+        Lane { run, place: *place, row, clock: *clock, halt: halt.or(self.halt) }
     }
 
-    #[inline(always)]
-    pub(crate) fn halt(&self) -> Option<&Halt> {
-        match (self.halt, &self.run.halt) {
-            (Some(own), Some(run)) if run.force > own.force => Some(run),
-            (own, run) => own.or(run.as_ref()),
-        }
-    }
-
-    /// Reads the clock. On an untimed runner the time is always 0.
-    #[inline(always)]
-    pub(crate) fn now(&mut self) -> Nanos {
-        self.run.now(self.clock)
-    }
-
-    /// The time without another read, if no task or consumer has run since the last one. A read
-    /// costs more than all the rest of an attempt.
-    #[inline(always)]
-    pub(crate) fn recent(&mut self) -> Nanos {
-        if self.run.is_fresh { self.run.latest } else { self.now() }
-    }
-
-    /// When a stage's plain attempt ends: roughly now. The clock is not read if it has been in this turn,
-    /// and then the time since belongs to the next lap, or to [`close_lap`](Self::close_lap). So the
-    /// stages of an item add up to its exact time at the cost of one reading.
-    #[inline(always)]
-    pub(super) fn end_lap(&mut self) -> Nanos {
-        self.is_lapping = true;
-        // A deadline is checked against the exact time.
-        let is_close = self.run.is_of_this_turn && self.run.terms.deadline == NEVER;
-        if is_close { self.run.latest } else { self.now() }
-    }
-
-    /// When a plain attempt starts.
-    #[inline(always)]
-    pub(super) fn start_lap(&mut self) -> Nanos {
-        if mem::take(&mut self.is_lapping) { self.run.latest } else { self.recent() }
-    }
-
-    /// The time that the last lap left out.
-    #[inline(always)]
-    pub(super) fn close_lap(&mut self) -> Nanos {
-        let ended = self.run.latest;
-        if mem::take(&mut self.is_lapping) { self.recent() - ended } else { 0 }
-    }
-
-    /// Stops the run if its deadline has passed.
-    #[inline(always)]
-    pub(super) fn check_deadline(&mut self) {
-        if self.run.terms.deadline != NEVER {
-            self.recent();
-            self.run.check_deadline();
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn is_halted_by_now(&mut self) -> bool {
-        self.check_deadline();
-        self.halt().is_some()
-    }
-
-    /// Whether the time `at` is known to have come. If not, the job is polled again by then.
-    #[inline(always)]
-    pub(super) fn has_reached(&mut self, at: Nanos) -> bool {
-        let reached = self.run.latest >= at;
-        if !reached {
-            self.run.timers.wake_at(self.place.lane, at);
-        }
-        reached
-    }
-
-    /// Leaves this job's convoy, if it is in one.
     #[inline]
-    pub(super) fn leave_convoy(&mut self) {
-        if !self.run.convoys.is_empty() {
-            self.run.due.extend(self.run.convoys.leave(self.place.lane));
+    pub(crate) fn halt(&self) -> Option<&Halt> {
+        Halt::stronger(self.halt, self.run.halt.as_ref())
+    }
+
+    /// Polls the lane's task, and opens it first if `spec` is still there.
+    #[inline(never)]
+    pub(super) fn drive(
+        &mut self,
+        spec: &mut Option<Spec>,
+        work: &mut dyn AnyWork,
+        waker: &Waker,
+    ) -> Poll<Erased> {
+        let Row { task, attempts } = self.row;
+        let (lane, clock, halt) = (self.place.lane, self.clock, self.halt);
+        let mut machine = Machine { run: self.run, task, lane, clock, halt, work, waker };
+        if let Some(spec) = spec.take() {
+            machine.open(spec, self.place.index);
         }
+        machine.poll(attempts)
     }
 
-    /// A number in `0.0..1.0`.
-    pub(super) fn random(&mut self) -> f64 {
-        self.run
-            .random
-            .get_or_insert_with(|| fastrand::Rng::with_seed(self.clock.random_seed()))
-            .f64()
-    }
-}
-
-impl Host for Lane<'_> {
-    fn now(&mut self) -> Option<Nanos> {
-        self.run.policy.timed.then(|| Lane::now(self))
+    /// The record of the task that has just settled.
+    #[inline(always)]
+    pub(super) fn take_record(&mut self) -> Record {
+        let task = &mut self.row.task;
+        task.record.take(mem::take(&mut task.spec.name))
     }
 
-    fn wake_at(&mut self, at: Nanos) {
-        self.run.timers.wake_at(self.place.lane, at);
-    }
-
-    fn terms(&self) -> &Terms {
-        &self.run.terms
+    /// Says that the job has ended.
+    #[inline(always)]
+    pub(super) fn vacate(&mut self) {
+        self.run.concurrency.remove_job(mem::take(&mut self.row.task.is_laneless));
     }
 }
 

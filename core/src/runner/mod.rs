@@ -1,24 +1,32 @@
-//! The runner: the one attempt loop, and the state that a run's tasks share.
+//! The runner: the one attempt machine, and the state that a run's tasks share.
+//!
+//! Start at `machine`, which takes a task through its phases. `lookup`, `admission` with `waiting`,
+//! `attempt` with `hedging`, and `retry` each have one of those phases. None of them is generic:
+//! `job` is the only part that knows a task's types.
 
 mod admission;
-mod attempts;
+mod attempt;
 mod builder;
-mod convoys;
+mod concurrency;
 mod event;
-mod flight;
+mod hedging;
 mod job;
 mod lane;
-mod ledger;
+mod lookup;
+mod machine;
+mod panics;
 mod policy;
 mod retry;
 mod run;
-mod seats;
+mod scope;
 #[cfg(feature = "serde")]
 mod settings;
 mod settled;
 mod state;
+mod task_state;
 mod timers;
 mod trace;
+mod waiting;
 
 pub use builder::Runner;
 pub use event::{Event, Step};
@@ -26,10 +34,11 @@ pub use event::{Event, Step};
 pub use settings::Settings;
 pub use settled::Settled;
 
-pub(crate) use flight::catching;
 pub(crate) use job::TaskJob;
 pub(crate) use lane::Lane;
+pub(crate) use panics::catching;
 pub(crate) use policy::{Observer, Policy};
 pub(crate) use run::{Listed, Open, Plan, Rest, Run};
+pub(crate) use scope::Nesting;
 pub(crate) use settled::Record;
 pub(crate) use state::RunState;

@@ -4,8 +4,9 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::Event;
+use super::scope::Scope;
 use crate::clock::Nanos;
-use crate::gate::{GateHandle, Lease};
+use crate::gate::GateHandle;
 use crate::sync::Arc;
 use crate::task::Spec;
 use crate::{Backoff, CancelToken, Name};
@@ -21,9 +22,15 @@ pub(crate) struct Policy {
     pub(crate) retries: u32,
     pub(crate) timeout: Nanos,
     pub(crate) backoff: Backoff,
+    /// How long each run may take.
     pub(crate) deadline: Nanos,
+    /// When every run must have ended, because the task that they are inside must.
+    pub(crate) ends_at: Nanos,
     pub(crate) patience: Duration,
     pub(crate) tenant: Option<Name>,
+    pub(crate) priority: Option<i32>,
+    /// Present for the runs inside a nested task.
+    pub(crate) scope: Option<Arc<Scope>>,
     pub(crate) tokens: Vec<CancelToken>,
     pub(crate) gates: Vec<GateHandle>,
     /// Each run adds its tenant's gates to its own copy of `gates`.
@@ -45,18 +52,6 @@ impl Policy {
         }
     }
 
-    /// A way through the gates for tasks that name only `own`, if nobody observes them.
-    #[inline]
-    pub(super) fn lease(&self, own: Option<&GateHandle>) -> Option<Lease> {
-        match (own, &self.gates[..], &self.pacers[..]) {
-            _ if !self.observers.is_empty() => None,
-            (None, [], []) => Some(Lease::default()),
-            (None, [], [pacer, ..]) => Lease::new(pacer, false),
-            (None, [gate], _) | (Some(gate), [], _) => Lease::new(gate, true),
-            _ => None,
-        }
-    }
-
     fn has_gate(&self, gate: &GateHandle) -> bool {
         self.gates.iter().any(|known| known.is(gate))
     }
@@ -74,32 +69,31 @@ impl Policy {
     }
 
     /// Adds `observer` unless it is there, so that it hears each event once.
-    pub(crate) fn add_observer(this: &mut Arc<Self>, observer: &Arc<Observer>) {
-        if !this.observers.iter().any(|known| Arc::ptr_eq(known, observer)) {
-            Arc::make_mut(this).observers.push(observer.clone());
+    pub(crate) fn add_observer(&mut self, observer: &Arc<Observer>) {
+        if !self.observers.iter().any(|known| Arc::ptr_eq(known, observer)) {
+            self.observers.push(observer.clone());
         }
     }
 
-    /// For a run that is the `task` of an `outer` one. That task passes no gate itself, so its
-    /// gates go to the attempts inside it. A policy that has them all is not copied.
-    pub(super) fn inherit(this: &mut Arc<Self>, outer: &Self, task: Option<&Spec>) {
-        for observer in &outer.observers {
-            Self::add_observer(this, observer);
-        }
-        // The inner run finds its tenant's gates itself, since it may have another tenant.
+    /// For the runs inside a nested `task` of an `outer` run. That task passes no gate itself, so
+    /// its gates go to the attempts inside it.
+    pub(super) fn inherit(&mut self, outer: &Self, task: &Spec) {
+        outer.observers.iter().for_each(|observer| self.add_observer(observer));
+        // An inner run finds its tenant's gates itself, since it may have another tenant.
         let named = &outer.gates[..outer.gates.len() - outer.tenant_gates];
-        for gate in task.into_iter().flat_map(Spec::gates).chain(named) {
-            if !this.has_gate(gate) {
-                Arc::make_mut(this).gates.push(gate.clone());
+        for gate in task.gates().chain(named) {
+            if !self.has_gate(gate) {
+                self.gates.push(gate.clone());
             }
         }
         for find in &outer.per_tenant {
-            if !this.per_tenant.iter().any(|known| Arc::ptr_eq(known, find)) {
-                Arc::make_mut(this).per_tenant.push(find.clone());
+            if !self.per_tenant.iter().any(|known| Arc::ptr_eq(known, find)) {
+                self.per_tenant.push(find.clone());
             }
         }
-        if this.tenant.is_none() && outer.tenant.is_some() {
-            Arc::make_mut(this).tenant.clone_from(&outer.tenant);
+        if self.tenant.is_none() {
+            self.tenant.clone_from(&outer.tenant);
         }
+        self.priority = self.priority.or(outer.priority);
     }
 }

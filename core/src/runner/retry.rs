@@ -3,21 +3,20 @@
 use alloc::format;
 use core::time::Duration;
 
-use super::Lane;
+use super::machine::Machine;
 use crate::cancel::{Force, Halt};
 use crate::clock::{Nanos, nanos};
-use crate::task::Spec;
 use crate::{Failure, FailureKind, Verdict};
 
 /// The gate gives up on a service that throttles everyone. A task that is refused this often in
 /// a row, for longer than the runner's patience, is one that the service will never take.
 const HOPELESS_THROTTLES: u32 = 10;
 
-pub(super) enum Decision<E> {
-    Retry(Failure<E>, Nanos),
+pub(super) enum Decision {
+    Retry(Failure<()>, Nanos),
     /// With the fallback's position among those that remain.
-    FallBack(Failure<E>, usize),
-    Settle(Failure<E>),
+    FallBack(Failure<()>, usize),
+    Settle(Failure<()>),
 }
 
 /// How one route of a task has failed so far.
@@ -28,21 +27,21 @@ pub(super) struct Tally {
     throttled_since: Nanos,
 }
 
-impl Tally {
-    pub(super) fn decide<E>(
-        &mut self,
-        failure: Failure<E>,
-        spec: &Spec,
-        lane: &mut Lane<'_>,
-    ) -> Decision<E> {
+impl Machine<'_> {
+    pub(super) fn decide(&mut self, failure: Failure<()>) -> Decision {
+        let spec = &self.task.spec;
         let retries = if spec.once || spec.nested {
             0
         } else {
-            spec.retries.unwrap_or(lane.run.policy.retries)
+            spec.retries.unwrap_or(self.run.policy.retries)
         };
         let fallback = spec.fallback_for(failure.kind());
         let (now, timed, patience) =
-            (lane.run.latest, lane.run.policy.timed, lane.run.policy.patience);
+            (self.run.latest, self.run.policy.timed, self.run.policy.patience);
+
+        let backoff =
+            spec.rare.as_ref().and_then(|rare| rare.backoff).unwrap_or(self.run.policy.backoff);
+        let tally = &mut self.task.extras().tally;
 
         // The task itself sleeps for a backoff, and a gate holds it back after throttling.
         let (own_wait, whole_wait) = match failure.verdict() {
@@ -51,17 +50,12 @@ impl Tally {
             | Verdict::Unavailable
             | Verdict::Unreachable
             | Verdict::MaybeFatal
-                if self.retries_used < retries =>
+                if tally.retries_used < retries =>
             {
-                (self.retries_used, self.throttles_in_a_row) = (self.retries_used + 1, 0);
-                let backoff = spec
-                    .rare
-                    .as_ref()
-                    .and_then(|rare| rare.backoff)
-                    .unwrap_or(lane.run.policy.backoff);
-                let waits = timed && failure.kind() != FailureKind::Invalid;
-                let wait =
-                    if waits { nanos(backoff.wait(self.retries_used, lane.random())) } else { 0 };
+                (tally.retries_used, tally.throttles_in_a_row) = (tally.retries_used + 1, 0);
+                let (retry, waits) =
+                    (tally.retries_used, timed && failure.kind() != FailureKind::Invalid);
+                let wait = if waits { nanos(backoff.wait(retry, self.random())) } else { 0 };
                 let wait = match failure.verdict() {
                     Verdict::RetryAfter(asked) => wait.max(nanos(asked)),
                     _ => wait,
@@ -79,7 +73,7 @@ impl Tally {
                         failure,
                     );
                 }
-                if self.is_hopeless(now, patience) {
+                if tally.is_hopeless(now, patience) {
                     return give_up(
                         FailureKind::Throttled,
                         format!("the service has refused this task for {patience:?}"),
@@ -88,9 +82,9 @@ impl Tally {
                 }
                 (0, nanos(wait))
             }
-            _ => return end_route(failure, fallback, spec, lane),
+            _ => return self.end_route(failure, fallback),
         };
-        let deadline = lane.run.terms.deadline;
+        let deadline = self.run.terms.deadline;
         if deadline == Nanos::MAX || now.saturating_add(whole_wait) < deadline {
             Decision::Retry(failure, own_wait)
         } else if let Some(position) = fallback {
@@ -104,6 +98,27 @@ impl Tally {
         }
     }
 
+    fn end_route(&mut self, failure: Failure<()>, fallback: Option<usize>) -> Decision {
+        let (spec, run) = (&self.task.spec, &mut *self.run);
+        if failure.verdict() == Verdict::Stop {
+            if fallback.is_none() {
+                let cause = failure.reason().unwrap_or("an error that no call can get past");
+                let reason = format!("task `{}` stopped the run: {cause}", spec.name);
+                run.stop(Halt::new(Force::Drain, FailureKind::Stopped, reason));
+            } else if let Some(service) =
+                spec.service().filter(|it| !run.dead_services.contains(it))
+            {
+                run.dead_services.push(service.clone());
+            }
+        }
+        match fallback {
+            Some(position) => Decision::FallBack(failure, position),
+            None => Decision::Settle(failure),
+        }
+    }
+}
+
+impl Tally {
     fn is_hopeless(&mut self, now: Nanos, patience: Duration) -> bool {
         if self.throttles_in_a_row == 0 {
             self.throttled_since = now;
@@ -114,29 +129,6 @@ impl Tally {
     }
 }
 
-fn give_up<E>(kind: FailureKind, reason: alloc::string::String, last: Failure<E>) -> Decision<E> {
+fn give_up(kind: FailureKind, reason: alloc::string::String, last: Failure<()>) -> Decision {
     Decision::Settle(Failure::new(kind).with_reason(reason).after(Some(last), true))
-}
-
-fn end_route<E>(
-    failure: Failure<E>,
-    fallback: Option<usize>,
-    spec: &Spec,
-    lane: &mut Lane<'_>,
-) -> Decision<E> {
-    if failure.verdict() == Verdict::Stop {
-        if fallback.is_none() {
-            let cause = failure.reason().unwrap_or("an error that no call can get past");
-            let reason = format!("task `{}` stopped the run: {cause}", spec.name);
-            lane.run.stop(Halt::new(Force::Drain, FailureKind::Stopped, reason));
-        } else if let Some(service) =
-            spec.service().filter(|service| !lane.run.dead_services.contains(service))
-        {
-            lane.run.dead_services.push(service.clone());
-        }
-    }
-    match fallback {
-        Some(position) => Decision::FallBack(failure, position),
-        None => Decision::Settle(failure),
-    }
 }

@@ -6,11 +6,11 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
+use super::lane::TaskTable;
 use super::{Lane, RunState, Runner};
 use crate::cancel::{Force, Halt};
 use crate::clock::{NEVER, Nanos};
-use crate::gate::Lease;
-use crate::pool::{Dry, FailFast, Next, Place, Schedule};
+use crate::pool::{Dry, FailFast, Next, Place, Schedule, Turn};
 use crate::{Clock, Failure, Settled, Stopped};
 
 /// How a shape arranges tasks. Its jobs hold [`TaskJob`](super::TaskJob), which do the rest.
@@ -69,7 +69,7 @@ impl Rest for Open {
 /// would keep callers' futures from being `Send`.
 pub struct Run<C, Z, P> {
     pub(crate) plan: P,
-    pub(crate) state: RunState,
+    pub(crate) table: TaskTable,
     clock: C,
     /// The box is kept for the next sleep.
     sleep: Option<Pin<Box<Z>>>,
@@ -80,10 +80,10 @@ pub struct Run<C, Z, P> {
 impl<C: Clock, P> Run<C, C::Sleep, P> {
     #[inline]
     pub(crate) fn new(runner: &Runner<C>, plan: P) -> Self {
-        let state = RunState::new(runner.policy.clone());
+        let table = TaskTable::new(RunState::new(runner.policy.clone()));
         Self {
             plan,
-            state,
+            table,
             clock: runner.clock.clone(),
             sleep: None,
             sleeps_until: NEVER,
@@ -94,12 +94,12 @@ impl<C: Clock, P> Run<C, C::Sleep, P> {
 
 impl<C, Z, P> Run<C, Z, P> {
     pub(crate) fn replan<P2>(self, change: impl FnOnce(P) -> P2) -> Run<C, Z, P2> {
-        let Self { plan, state, clock, sleep, sleeps_until, settles_rest } = self;
-        Run { plan: change(plan), state, clock, sleep, sleeps_until, settles_rest }
+        let Self { plan, table, clock, sleep, sleeps_until, settles_rest } = self;
+        Run { plan: change(plan), table, clock, sleep, sleeps_until, settles_rest }
     }
 
     pub(crate) fn stopped(&self) -> Option<Stopped> {
-        self.state.halt.clone().map(|halt| Stopped { halt, state: () })
+        self.table.run.halt.clone().map(|halt| Stopped { halt, state: () })
     }
 }
 
@@ -111,9 +111,9 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P> Run<C, Z, P> {
         let ended = sleep.is_some_and(|sleep| sleep.as_mut().poll(cx).is_ready());
         if ended {
             self.sleeps_until = NEVER;
-            let now = self.state.now(&self.clock);
-            self.state.timers.expire(now, &mut self.state.due);
-            self.state.check_deadline();
+            let now = self.table.run.now(&self.clock);
+            self.table.run.timers.expire(now, &mut self.table.run.due);
+            self.table.run.check_deadline();
         }
         ended
     }
@@ -127,13 +127,16 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
 
     #[inline]
     fn limit(&self) -> usize {
-        self.state.seats.limit()
+        self.table.run.concurrency.limit()
     }
 
     fn likely_lanes(&self) -> usize {
-        let most =
-            self.plan.size_hint().1.and_then(|rest| rest.checked_add(self.state.lanes_used + 1));
-        self.state.seats.reach().min(most.unwrap_or(usize::MAX))
+        let most = self
+            .plan
+            .size_hint()
+            .1
+            .and_then(|rest| rest.checked_add(self.table.run.lanes_used + 1));
+        self.table.run.concurrency.reach().min(most.unwrap_or(usize::MAX))
     }
 
     fn will_collect(&mut self) -> usize {
@@ -143,22 +146,18 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
 
     #[inline(always)]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<P::Job> {
-        self.state.check_tokens();
-        if self.state.halt.is_some() && !self.settles_rest {
+        self.table.run.check_tokens();
+        if self.table.run.halt.is_some() && !self.settles_rest {
             return Err(Dry::Done);
         }
         // A turn holds hundreds of jobs, which is too long for a page if they do real work.
         if self.clock.poll_turn(cx).is_pending() {
             return Err(Dry::Pending);
         }
-        // An input that promises no more items may block, even on something that needs the permit.
-        if self.state.lease.withholds() && self.plan.size_hint().0 == 0 {
-            self.state.lease.return_spare();
-        }
         let next = self.plan.next(cx);
         match next {
-            Ok(_) => self.state.seats.add_job(),
-            Err(dry) => self.state.input = Some(dry),
+            Ok(_) => self.table.run.concurrency.add_job(),
+            Err(dry) => self.table.run.input = Some(dry),
         }
         next
     }
@@ -171,30 +170,24 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         place: Place,
         cx: &mut Context<'_>,
     ) -> Poll<P::Output> {
-        let run = &mut self.state;
-        run.check_tokens();
-        if place.lane >= run.lanes_used {
-            run.lanes_used = place.lane + 1;
+        self.table.run.check_tokens();
+        let mut lane = self.table.lane(place, &self.clock);
+        let polled = self.plan.poll_job(job, &mut lane, cx);
+        if polled.is_ready() {
+            lane.vacate();
         }
-        if !run.seats.take(place.lane) {
-            return Poll::Pending;
-        }
-        let mut lane = Lane { run, place, clock: &self.clock, halt: None, is_lapping: false };
-        self.plan.poll_job(job, &mut lane, cx)
+        polled
     }
 
     #[inline(always)]
-    fn after_poll(&mut self, has_ended: bool) {
-        if has_ended {
-            self.state.seats.remove_job();
-        }
-        if let Some(lane) = self.state.seats.seat_next() {
-            self.state.wake(lane);
+    fn after_poll(&mut self) {
+        if let Some(lane) = self.table.run.concurrency.hand_over_lane() {
+            self.table.run.due.push_back(lane);
         }
     }
 
     fn end<B>(&mut self, state: B) -> Result<B, Stopped<B>> {
-        match self.state.halt.clone() {
+        match self.table.run.halt.clone() {
             None => Ok(state),
             Some(halt) => Err(Stopped { halt, state }),
         }
@@ -206,37 +199,36 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
 
     #[inline]
     fn begin_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        core::task::ready!(self.clock.poll_turn(cx));
-        self.state.forget_time();
-        if !self.state.begun {
-            self.state.begin(&self.clock, cx.waker());
+        if self.clock.poll_turn(cx).is_pending() {
+            self.table.run.end_turn(Turn::Yield);
+            return Poll::Pending;
         }
-        self.state.watch_tokens(cx.waker());
+        self.table.run.begin_turn(&self.clock, cx.waker());
         self.poll_sleep(cx);
         Poll::Ready(())
     }
 
     #[inline]
-    fn end_turn(&mut self, will_wait: bool, cx: &mut Context<'_>) {
-        self.state.lease.return_spare();
-        if !will_wait {
+    fn end_turn(&mut self, turn: Turn, cx: &mut Context<'_>) {
+        self.table.run.end_turn(turn);
+        if !matches!(turn, Turn::Waiting | Turn::Yield) {
             return;
         }
         // A turn does not ask a pending input twice, so it takes another to see that it is over.
-        if self.state.input.take_if(|dry| *dry == Dry::Pending).is_some()
-            && self.state.halt.is_some()
+        if self.table.run.input.take_if(|dry| *dry == Dry::Pending).is_some()
+            && self.table.run.halt.is_some()
         {
             cx.waker().wake_by_ref();
         }
-        if self.state.timers.awaits_stamp() {
-            self.state.now(&self.clock);
+        if self.table.run.timers.awaits_reading() {
+            self.table.run.now(&self.clock);
         }
-        let deadline = if self.state.force() == Some(Force::Abort) {
+        let deadline = if self.table.run.force() == Some(Force::Abort) {
             NEVER
         } else {
-            self.state.terms.deadline
+            self.table.run.terms.deadline
         };
-        let at = self.state.timers.earliest().min(deadline);
+        let at = self.table.run.timers.earliest().min(deadline);
         if at >= self.sleeps_until {
             return;
         }
@@ -253,24 +245,22 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
 
     #[inline]
     fn take_progress(&mut self) -> bool {
-        core::mem::take(&mut self.state.has_advanced)
+        core::mem::take(&mut self.table.run.has_advanced)
     }
 
     #[inline]
     fn due(&mut self) -> Option<usize> {
-        self.state.release_spare();
-        self.state.due.pop_front()
+        self.table.run.due.pop_front()
     }
 
     #[inline]
     fn time_passed(&mut self) {
-        self.state.release_spare();
-        self.state.forget_time();
+        self.table.run.time_passed();
     }
 
     #[inline]
     fn close(&mut self) {
-        self.state.lease = Lease::default();
+        self.table.abandon_all();
     }
 }
 
@@ -281,12 +271,12 @@ where
     P: Plan<Output = Settled<T, E>>,
 {
     fn unfinished(&mut self) -> Option<Failure<E>> {
-        self.state.halt.as_ref().filter(|_| !self.settles_rest).map(Halt::failure)
+        self.table.run.halt.as_ref().filter(|_| !self.settles_rest).map(Halt::failure)
     }
 }
 
 impl<C, Z, P> fmt::Debug for Run<C, Z, P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run").field("halt", &self.state.halt).finish_non_exhaustive()
+        f.debug_struct("Run").field("halt", &self.table.run.halt).finish_non_exhaustive()
     }
 }

@@ -4,7 +4,6 @@ use alloc::boxed::Box;
 use core::fmt;
 use core::time::Duration;
 
-use super::Lane;
 use crate::clock::Nanos;
 use crate::pool::Fallible;
 use crate::work::Notes;
@@ -47,7 +46,7 @@ impl Record {
 
     /// Adds a later stage, whose name it takes, and gives its result.
     #[inline]
-    pub(super) fn add<T, E>(&mut self, settled: Settled<T, E>) -> Result<T, Failure<E>> {
+    pub(crate) fn add<T, E>(&mut self, settled: Settled<T, E>) -> Result<T, Failure<E>> {
         let Settled { record: stage, result } = settled;
         self.name = stage.name;
         self.attempts += stage.attempts;
@@ -55,13 +54,6 @@ impl Record {
         self.queued = self.queued.saturating_add(stage.queued);
         self.add_notes(stage.notes);
         result
-    }
-
-    /// Completes the record of the item in `lane`, after its last stage.
-    #[inline(always)]
-    pub(crate) fn close(&mut self, lane: &mut Lane<'_>) {
-        self.index = lane.place.index;
-        self.ran = self.ran.saturating_add(lane.close_lap());
     }
 
     #[inline]

@@ -1,65 +1,35 @@
 //! What the tasks of one run share.
 
 use alloc::collections::VecDeque;
-use alloc::{boxed::Box, vec::Vec};
+use alloc::vec::Vec;
+use core::mem;
 use core::task::Waker;
 
 use super::Policy;
-use super::convoys::Convoys;
-use super::ledger::Ledger;
-use super::seats::Seats;
+use super::concurrency::Concurrency;
+use super::scope::Totals;
 use super::timers::Timers;
 use super::trace::Span;
 use crate::cancel::{Force, Halt, Watch};
-use crate::clock::{NEVER, Nanos, nanos};
-use crate::gate::{GateHandle, Lease, Terms};
-use crate::pool::{Dry, enclosing_lanes, is_watched};
+use crate::clock::{NEVER, Nanos, ReadClock};
+use crate::gate::Terms;
+use crate::pool::{Dry, Turn};
 use crate::sync::Arc;
-use crate::work::Call;
-use crate::{Clock, FailureKind, Name, Usage};
-
-/// A clock without its types, so that the attempt loop is compiled once for all clocks.
-pub(crate) trait Dial {
-    fn read(&self) -> Nanos;
-    fn random_seed(&self) -> u64;
-}
-
-impl<C: Clock> Dial for C {
-    #[inline]
-    fn read(&self) -> Nanos {
-        nanos(self.now())
-    }
-
-    fn random_seed(&self) -> u64 {
-        self.seed()
-    }
-}
-
-/// What a run's attempts have used, whether or not their tasks settle.
-#[derive(Default)]
-pub(crate) struct Meter {
-    pub(super) ended: Usage,
-    pub(super) running: u64,
-    /// The attempts at side effects that have started and not returned an error.
-    pub(crate) effects: u64,
-}
-
-impl Meter {
-    /// The sum for a run that is over, where an attempt that never ended was dropped.
-    pub(crate) fn total(&self) -> Usage {
-        self.ended + Usage { unknown_calls: self.running, ..Usage::ZERO }
-    }
-}
+use crate::tree::{self, Ids, InnerRun, Node};
+use crate::{FailureKind, Name, Usage};
 
 /// One run's state. Only the run's own poll touches it, so it needs no lock.
 pub(crate) struct RunState {
     pub(crate) policy: Arc<Policy>,
     pub(crate) halt: Option<Halt>,
-    pub(crate) meter: Meter,
+    /// What its attempts have used since it last told its [scope](super::scope), if it has one.
+    pub(super) totals: Totals,
+    /// What they had used by then.
+    told_usage: Usage,
     pub(super) terms: Terms,
     pub(super) timers: Timers,
-    pub(super) seats: Seats,
-    pub(super) convoys: Convoys,
+    pub(super) concurrency: Concurrency,
+    pub(super) ids: Ids,
     /// Lanes to poll although their wakers have not fired.
     pub(super) due: VecDeque<usize>,
     /// One more than the highest lane used.
@@ -69,76 +39,72 @@ pub(crate) struct RunState {
     /// The last time read.
     pub(super) latest: Nanos,
     /// Whether no foreign code has run since.
-    pub(super) is_fresh: bool,
-    /// Whether the run has neither waited nor called its consumer since.
-    pub(super) is_of_this_turn: bool,
-    /// Whether nobody observes the run, and its gates are no more than `lease` can pass.
-    pub(super) is_plain: bool,
-    pub(super) lease: Lease,
-    /// Whether it is for a gate that tasks name themselves.
-    is_lease_own: bool,
-    /// Blank ledgers of settled tasks, which save later ones an allocation.
-    #[expect(clippy::vec_box, reason = "the boxes are what is kept")]
-    pub(super) spare_ledgers: Vec<Box<Ledger>>,
+    pub(super) is_time_fresh: bool,
+    /// Present for a run that is inside a task.
+    inner: Option<InnerRun>,
+    /// Whether that task or one around it may hold something that others wait for. Only then can
+    /// this run's waits be part of a circle, and only then are there permits to borrow.
+    pub(super) is_inside_holder: bool,
+    /// In an inner run, the jobs that can go on only when another task does.
+    pub(super) stalled_jobs: usize,
+    /// The tasks that wait at a gate whose permits they could borrow instead.
+    pub(super) borrowers: usize,
     pub(super) begun: bool,
+    /// Whether its jobs have been dropped before their tasks settled.
+    pub(super) is_dropped: bool,
     /// Whether a job has moved on to another task since the pool last asked.
     pub(crate) has_advanced: bool,
     /// Whether the input has ended, or has been pending in this turn.
     pub(super) input: Option<Dry>,
     pub(super) span: Span,
-    /// A settled task's handle on the policy, which saves the next one two atomic operations.
-    pub(super) spare_policy: Option<Arc<Policy>>,
     watches: Vec<Watch>,
     pub(super) random: Option<fastrand::Rng>,
 }
 
 impl RunState {
-    #[inline]
     pub(super) fn new(policy: Arc<Policy>) -> Self {
         Self {
             halt: None,
-            meter: Meter::default(),
-            terms: Terms { deadline: NEVER, patience: policy.patience, ..Terms::default() },
+            totals: Totals::default(),
+            told_usage: Usage::ZERO,
+            terms: Terms::DEFAULT,
             timers: Timers::default(),
-            seats: Seats::new(policy.concurrency),
-            convoys: Convoys::default(),
+            concurrency: Concurrency::new(policy.concurrency),
+            ids: Ids::default(),
             due: VecDeque::new(),
             lanes_used: 0,
             dead_services: Vec::new(),
             latest: 0,
-            is_fresh: false,
-            is_of_this_turn: false,
-            is_plain: false,
-            lease: Lease::default(),
-            is_lease_own: false,
-            spare_ledgers: Vec::new(),
+            is_time_fresh: false,
+            inner: None,
+            is_inside_holder: false,
+            stalled_jobs: 0,
+            borrowers: 0,
             begun: false,
+            is_dropped: false,
             has_advanced: false,
             input: None,
             span: Span::default(),
-            spare_policy: None,
             watches: Vec::new(),
             random: None,
             policy,
         }
     }
 
-    /// Starts the run's time, at its first poll.
-    pub(super) fn begin(&mut self, clock: &dyn Dial, waker: &Waker) {
+    /// Starts the run's time and finds its parent, at its first poll.
+    fn begin(&mut self, clock: &dyn ReadClock, waker: &Waker) {
         self.begun = true;
         self.span = Span::run(&self.policy);
-        self.terms.began = self.now(clock);
-        self.terms.deadline =
-            self.terms.deadline.min(self.latest.saturating_add(self.policy.deadline));
-        self.terms.tenant = self.policy.tenant.clone();
+        let (run, began) = (tree::next_number(), self.now(clock));
+        let deadline = self.policy.ends_at.min(began.saturating_add(self.policy.deadline));
+        self.terms = Terms { run, began, deadline, patience: self.policy.patience };
+        self.ids = Ids::starting_at(run);
         if !self.policy.per_tenant.is_empty() {
             Arc::make_mut(&mut self.policy).add_tenant_gates();
         }
-        if let Some(lease) = self.policy.lease(None) {
-            (self.is_plain, self.lease) = (true, lease);
-        }
-        self.terms.ancestors.extend(enclosing_lanes(waker));
-        self.terms.is_inside_holder = is_watched(waker);
+        let scope = || self.policy.scope.as_ref().map(|scope| scope.node.clone());
+        self.inner = tree::enclosing_task(waker).or_else(scope).map(InnerRun::new);
+        self.is_inside_holder = self.inner.is_some();
         self.watches.extend(self.policy.tokens.iter().cloned().map(Watch::new));
         if !self.policy.timed && self.policy.deadline != NEVER {
             self.stop(Halt::new(
@@ -149,85 +115,80 @@ impl RunState {
         }
     }
 
-    /// Follows the run that this one is a task of. Call it before each poll.
-    pub(crate) fn inherit(&mut self, parent: &Call<'_>) {
-        if let (false, Some(now), true) = (self.begun, parent.now, parent.deadline != NEVER) {
-            // As a span, since the two runs need not share a clock.
-            let policy = Arc::make_mut(&mut self.policy);
-            if policy.timed {
-                policy.deadline = policy.deadline.min(parent.deadline.saturating_sub(now));
-            }
-        }
+    pub(super) fn begin_turn(&mut self, clock: &dyn ReadClock, waker: &Waker) {
+        self.time_passed();
         if !self.begun {
-            let outer = parent.policy.downcast_ref().expect("a runner made the call");
-            Policy::inherit(&mut self.policy, outer, parent.spec);
+            self.begin(clock, waker);
         }
-        if let Some(halt) = parent.halt {
-            self.stop(halt.clone());
+        self.is_inside_holder =
+            self.is_inside_holder && self.parent().is_some_and(|parent| parent.may_hold_anything());
+        self.watches.iter_mut().for_each(|watch| watch.register(waker));
+        self.check_tokens();
+    }
+
+    /// Says that a task has begun, or has stopped waiting. Until the end of the turn, the run then
+    /// counts as getting on.
+    #[inline(always)]
+    pub(super) fn note_progress(&mut self) {
+        if let Some(inner) = self.inner.as_mut().filter(|_| self.is_inside_holder) {
+            inner.set_busy(true);
         }
+    }
+
+    /// Tells the task that the run is inside, if any, what the turn has brought.
+    #[inline]
+    pub(super) fn end_turn(&mut self, turn: Turn) {
+        if self.inner.is_some() {
+            let is_busy = turn == Turn::Yield || self.concurrency.jobs() > self.stalled_jobs;
+            self.tell_parent(is_busy, matches!(turn, Turn::Waiting | Turn::Yield));
+        }
+    }
+
+    /// For a run that has no more tasks.
+    pub(super) fn leave_parent(&mut self) {
+        self.tell_parent(false, false);
+        (self.inner, self.is_inside_holder) = (None, false);
+    }
+
+    pub(super) fn tell_parent(&mut self, is_busy: bool, will_wait: bool) {
+        if let Some(scope) = &self.policy.scope {
+            self.told_usage += self.totals.usage;
+            scope.add(mem::take(&mut self.totals), will_wait);
+        }
+        if let Some(inner) = &mut self.inner {
+            inner.set_busy(is_busy && self.is_inside_holder);
+        }
+    }
+
+    /// The task that the run is inside.
+    #[inline(always)]
+    pub(super) fn parent(&self) -> Option<&Node> {
+        self.inner.as_ref().map(|inner| &inner.parent)
+    }
+
+    /// What all the attempts that have ended used.
+    pub(crate) fn usage(&self) -> Usage {
+        self.told_usage + self.totals.usage
     }
 
     /// Stops the run, unless it is already stopping with as much force or has nothing left to stop.
     pub(crate) fn stop(&mut self, halt: Halt) {
-        let is_over = self.input == Some(Dry::Done) && self.seats.is_empty();
+        let is_over = self.input == Some(Dry::Done) && self.concurrency.is_empty();
         if Some(halt.force) > self.force() && !is_over {
             self.halt = Some(halt);
-            self.seats.recall();
             self.due.extend(0..self.lanes_used);
         }
     }
 
-    #[inline]
-    pub(super) fn share_policy(&mut self) -> Arc<Policy> {
-        self.spare_policy.take().unwrap_or_else(|| self.policy.clone())
-    }
-
-    /// Says that a task's code has run, so that the exact time must be read again.
+    /// Says that foreign code has run, so that the exact time must be read again.
     #[inline]
     pub(crate) fn time_passed(&mut self) {
-        self.is_fresh = false;
-    }
-
-    /// Says that any amount of time may have passed.
-    #[inline]
-    pub(super) fn forget_time(&mut self) {
-        (self.is_fresh, self.is_of_this_turn) = (false, false);
-    }
-
-    /// Whether the lease is, or can now become, that of tasks which name only the gate `own`.
-    #[inline(always)]
-    pub(super) fn has_lease_for(&mut self, own: Option<&GateHandle>) -> bool {
-        own.map_or(!self.is_lease_own, |gate| self.lease.is_for(gate)) || self.change_lease(own)
-    }
-
-    #[inline(never)]
-    fn change_lease(&mut self, own: Option<&GateHandle>) -> bool {
-        let lease = (!self.lease.is_in_use()).then(|| self.policy.lease(own)).flatten();
-        lease.map(|lease| (self.lease, self.is_lease_own) = (lease, own.is_some())).is_some()
-    }
-
-    /// Call it before a job that is not new, or the consumer, gets to run.
-    #[inline(always)]
-    pub(super) fn release_spare(&mut self) {
-        if self.lease.withholds() {
-            self.lease.return_spare();
-        }
-    }
-
-    /// Has the job in `lane` polled soon.
-    pub(crate) fn wake(&mut self, lane: usize) {
-        self.due.push_back(lane);
+        self.is_time_fresh = false;
     }
 
     #[inline]
     pub(super) fn force(&self) -> Option<Force> {
         self.halt.as_ref().map(|halt| halt.force)
-    }
-
-    #[inline]
-    pub(super) fn watch_tokens(&mut self, waker: &Waker) {
-        self.watches.iter_mut().for_each(|watch| watch.register(waker));
-        self.check_tokens();
     }
 
     #[inline]
@@ -260,13 +221,16 @@ impl RunState {
         self.stop(Halt::new(Force::Abort, FailureKind::Deadline, "the run's time is up"));
     }
 
-    #[inline]
-    pub(super) fn now(&mut self, clock: &dyn Dial) -> Nanos {
-        if self.policy.timed {
-            self.latest = self.latest.max(clock.read());
-            self.timers.stamp(self.latest);
-        }
-        (self.is_fresh, self.is_of_this_turn) = (true, true);
+    #[inline(always)]
+    pub(super) fn now(&mut self, clock: &dyn ReadClock) -> Nanos {
+        self.note_time(if self.policy.timed { clock.read() } else { 0 });
         self.latest
+    }
+
+    /// Takes note of a reading of the clock.
+    #[inline(always)]
+    pub(super) fn note_time(&mut self, now: Nanos) {
+        (self.latest, self.is_time_fresh) = (self.latest.max(now), true);
+        self.timers.note_reading(self.latest);
     }
 }

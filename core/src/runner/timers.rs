@@ -15,14 +15,14 @@ pub(super) struct Timers {
     /// An entry is live if it matches its lane's `armed`.
     heap: BinaryHeap<Reverse<(Nanos, usize)>>,
     lanes: Vec<LaneTimes>,
-    unstamped: Option<usize>,
+    wants_reading: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
 struct LaneTimes {
     armed: Nanos,
-    /// The first time read after the lane asked for a stamp.
-    stamp: Nanos,
+    /// The first time read after the lane asked to have one kept.
+    reading: Nanos,
 }
 
 impl Timers {
@@ -49,32 +49,32 @@ impl Timers {
     /// Has the run's next reading of the clock kept for `lane`, which saves a reading of its
     /// own. One lane can wait for that at a time.
     #[inline(always)]
-    pub(super) fn await_stamp(&mut self, lane: usize) -> bool {
+    pub(super) fn keep_next_reading(&mut self, lane: usize) -> bool {
         if self.lanes.len() <= lane {
             self.make_room(lane);
         }
-        *self.unstamped.get_or_insert(lane) == lane
+        *self.wants_reading.get_or_insert(lane) == lane
     }
 
     #[cold]
     fn make_room(&mut self, lane: usize) {
-        self.lanes.resize(lane + 16, LaneTimes { armed: NEVER, stamp: 0 });
+        self.lanes.resize(lane + 16, LaneTimes { armed: NEVER, reading: 0 });
     }
 
     #[inline]
-    pub(super) fn awaits_stamp(&self) -> bool {
-        self.unstamped.is_some()
+    pub(super) fn awaits_reading(&self) -> bool {
+        self.wants_reading.is_some()
     }
 
     #[inline]
-    pub(super) fn stamp(&mut self, now: Nanos) {
-        if let Some(lane) = self.unstamped.take() {
-            self.lanes[lane].stamp = now;
+    pub(super) fn note_reading(&mut self, now: Nanos) {
+        if let Some(lane) = self.wants_reading.take() {
+            self.lanes[lane].reading = now;
         }
     }
 
-    pub(super) fn stamp_of(&self, lane: usize) -> Nanos {
-        self.lanes[lane].stamp
+    pub(super) fn reading_for(&self, lane: usize) -> Nanos {
+        self.lanes[lane].reading
     }
 
     #[inline]

@@ -35,19 +35,8 @@ mod on {
             Self((!span.is_disabled()).then(|| span.into()))
         }
 
-        /// Whether a subscriber may want any span.
-        #[inline]
-        pub(crate) fn is_wanted() -> bool {
-            tracing::level_filters::LevelFilter::current() >= tracing::Level::INFO
-        }
-
         fn id(&self) -> Option<tracing::Id> {
             self.0.as_ref()?.id()
-        }
-
-        #[inline]
-        pub(crate) fn is_enabled(&self) -> bool {
-            self.0.is_some()
         }
 
         pub(crate) fn run(policy: &Policy) -> Self {
@@ -81,13 +70,6 @@ mod on {
             if let Some(span) = self.0.take() {
                 span.record("ending", field::debug(ending));
             }
-        }
-
-        /// With no subscriber, tracing may still pass the event on to `log`.
-        #[inline]
-        pub(crate) fn end_plain_task(name: &Name, kind: &str, index: usize, ran: u64) {
-            let record = Record { index, attempts: 1, ran, ..Record::default() };
-            Self(None).end_task(name, kind, &record, None);
         }
 
         #[inline]
@@ -134,16 +116,6 @@ mod off {
 
     impl Span {
         #[inline]
-        pub(crate) fn is_wanted() -> bool {
-            false
-        }
-
-        #[inline]
-        pub(crate) fn is_enabled(&self) -> bool {
-            false
-        }
-
-        #[inline]
         pub(crate) fn run(_: &Policy) -> Self {
             Self(())
         }
@@ -165,9 +137,6 @@ mod off {
 
         #[inline]
         pub(crate) fn end_attempt(&mut self, _: Ending) {}
-
-        #[inline]
-        pub(crate) fn end_plain_task(_: &Name, _kind: &str, _index: usize, _ran: u64) {}
 
         #[inline]
         pub(crate) fn end_task(

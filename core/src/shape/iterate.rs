@@ -16,7 +16,7 @@ use crate::{Clock, Name, Runner, Task, Usage, Work};
 type NoRules<S> = fn(&S, &mut Ruling);
 
 type Looping<C, Z, S, F, R, W, E> =
-    Workflow<Run<C, Z, Steps<S, F, R, E>>, TaskJob<W, E>, Iterated<S, E>>;
+    Workflow<Run<C, Z, Steps<S, F, R, E>>, TaskJob<W, S, E>, Iterated<S, E>>;
 
 impl<C: Clock> Runner<C> {
     /// Improves `state` a step at a time, for at most `max_steps` steps. `step` makes a task
@@ -173,7 +173,7 @@ where
         };
         Workflow::new(Run::new(&runner, plan), (), |engine, _, cx| {
             let run = ready!(engine.poll_to_end(cx));
-            Poll::Ready(run.plan.conclude(&run.state.halt, run.state.meter.total()))
+            Poll::Ready(run.plan.conclude(&run.table.run.halt, run.table.run.usage()))
         })
     }
 }
@@ -236,7 +236,7 @@ where
     R: FnMut(&S, &mut Ruling),
     W: Work<Output = S, Error = E>,
 {
-    type Job = TaskJob<W, E>;
+    type Job = TaskJob<W, S, E>;
     type Output = ();
     type Rest = Open;
 

@@ -6,6 +6,7 @@ pub mod graph;
 mod iterate;
 mod iterated;
 mod nest;
+mod nested;
 mod parallel;
 mod pipeline;
 mod race;

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-use crate::runner::{Run, RunState};
+use crate::runner::{Nesting, Run, RunState};
 use crate::work::{Attempted, Call, Work};
 use crate::{Batch, Failure, Name, Settled, Task, TryBatch};
 
@@ -18,6 +18,8 @@ pub struct Nested<R, O, T, E> {
     run: R,
     state: fn(&mut R) -> &mut RunState,
     conclude: fn(O) -> Attempted<T, E>,
+    /// Present from the first poll on.
+    nesting: Option<Nesting>,
 }
 
 impl<R: Future<Output = O>, O, T, E> Nested<R, O, T, E> {
@@ -26,10 +28,14 @@ impl<R: Future<Output = O>, O, T, E> Nested<R, O, T, E> {
     where
         R: Nest,
     {
-        let mut task = Task::new(name, Self { run, state: R::state, conclude });
-        task.spec.nested = true;
-        task
+        nested_task(name, Self { run, state: R::state, conclude, nesting: None })
     }
+}
+
+pub(super) fn nested_task<W>(name: Name, work: W) -> Task<W> {
+    let mut task = Task::new(name, work);
+    task.spec.nested = true;
+    task
 }
 
 impl<R: Future<Output = O> + Unpin, O, T, E> Work for Nested<R, O, T, E> {
@@ -41,25 +47,21 @@ impl<R: Future<Output = O> + Unpin, O, T, E> Work for Nested<R, O, T, E> {
         call: &mut Call<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<T, E>> {
-        let Self { run, state, conclude } = self.get_mut();
-        state(run).inherit(call);
-        let polled = Pin::new(&mut *run).poll(cx);
-        call.notes.get_or_insert_default().has_inner_effects = state(run).meter.effects > 0;
-        let output = core::task::ready!(polled);
-        call.report(state(run).meter.total());
-        Poll::Ready(conclude(output))
+        let Self { run, state, conclude, nesting } = self.get_mut();
+        let nesting = nesting.get_or_insert_with(|| Nesting::new(&mut state(run).policy, call, cx));
+        nesting.poll(call, || Pin::new(run).poll(cx).map(*conclude))
     }
 }
 
 impl<C, Z, P, J, T, O> Nest for Batch<Run<C, Z, P>, J, T, O> {
     fn state(&mut self) -> &mut RunState {
-        &mut self.engine.schedule.state
+        &mut self.engine.schedule.table.run
     }
 }
 
 impl<C, Z, P, J, T, E> Nest for TryBatch<Run<C, Z, P>, J, T, E> {
     fn state(&mut self) -> &mut RunState {
-        &mut self.engine.schedule.state
+        &mut self.engine.schedule.table.run
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{Batch, BatchStream, Clock, Runner, Settled, Stopped, Task, Work};
 /// A batch of tasks from the input `I`, whose rest is `R`.
 pub(super) type Parallel<C, Z, I, R, W, T, E> = Batch<
     Run<C, Z, Tasks<I>>,
-    TaskJob<W, E>,
+    TaskJob<W, T, E>,
     Settled<T, E>,
     Gives<<R as Rest>::Collected<Vec<Settled<T, E>>>>,
 >;
@@ -90,7 +90,7 @@ impl<S: Stream> Input for FromStream<S> {
 pub struct Tasks<I>(pub(super) I);
 
 impl<I: Input<Item = Task<W>>, W: Work> Plan for Tasks<I> {
-    type Job = TaskJob<W, W::Error>;
+    type Job = TaskJob<W, W::Output, W::Error>;
     type Output = Settled<W::Output, W::Error>;
     type Rest = I::Rest;
 

@@ -78,7 +78,7 @@ impl<C: Clock, I: Input<Item = Item>, Item> Pipeline<C, I> {
         I,
         Item,
         Then<Source<W::Error>, impl FnMut(Option<&Item>, Item) -> Task<W>>,
-        StageJob<SourceJob<Item>, W, W::Error>,
+        StageJob<SourceJob<Item>, W, W::Output, W::Error>,
         W::Output,
         W::Error,
     >
@@ -100,7 +100,7 @@ impl<C: Clock, I: Input<Item = Item>, Item> Pipeline<C, I> {
         I,
         Item,
         Repeat<Source<W::Error>, F>,
-        StageJob<SourceJob<Item>, W, W::Error>,
+        StageJob<SourceJob<Item>, W, Item, W::Error>,
         Item,
         W::Error,
     >
@@ -138,7 +138,7 @@ impl<C, Z, I, Item, S, J, T, E> Staged<C, Z, I, Item, S, J, T, E> {
         I,
         Item,
         Then<S, impl FnMut(Option<&Item>, T) -> Task<W>>,
-        StageJob<J, W, E>,
+        StageJob<J, W, W::Output, E>,
         W::Output,
         E,
     >
@@ -173,7 +173,7 @@ impl<C, Z, I, Item, S, J, T, E> Staged<C, Z, I, Item, S, J, T, E> {
         I,
         Item,
         Then<S, impl FnMut(Option<&Item>, T) -> Task<W>>,
-        StageJob<J, W, E>,
+        StageJob<J, W, W::Output, E>,
         W::Output,
         E,
     >
@@ -205,7 +205,7 @@ impl<C, Z, I, Item, S, J, T, E> Staged<C, Z, I, Item, S, J, T, E> {
     pub fn stages<F, W>(
         self,
         stages: impl IntoIterator<Item = F>,
-    ) -> Staged<C, Z, I, Item, Repeat<S, F>, StageJob<J, W, E>, T, E>
+    ) -> Staged<C, Z, I, Item, Repeat<S, F>, StageJob<J, W, T, E>, T, E>
     where
         F: FnMut(T) -> Task<W>,
         W: Work<Output = T, Error = E>,

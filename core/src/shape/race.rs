@@ -11,7 +11,8 @@ use crate::pool::{Dry, Fallible, Next};
 use crate::runner::{Lane, Open, Plan, Run, TaskJob};
 use crate::{Clock, Failure, FailureKind, Runner, Settled, Task, Usage, Work};
 
-type FirstOk<C, Z, I, W, T, E> = Workflow<Run<C, Z, Entrants<I, T, E>>, TaskJob<W, E>, Race<T, E>>;
+type FirstOk<C, Z, I, W, T, E> =
+    Workflow<Run<C, Z, Entrants<I, T, E>>, TaskJob<W, T, E>, Race<T, E>>;
 
 impl<C: Clock> Runner<C> {
     /// Races tasks. The first to succeed wins, and those still in progress settle as
@@ -43,7 +44,7 @@ impl<C: Clock> Runner<C> {
     {
         let plan = Entrants { tasks: tasks.into_iter(), settled: Vec::new(), winner: None };
         Workflow::new(Run::new(self, plan), (), |engine, _, cx| {
-            engine.poll_to_end(cx).map(|run| run.plan.conclude(&run.state.halt))
+            engine.poll_to_end(cx).map(|run| run.plan.conclude(&run.table.run.halt))
         })
     }
 }
@@ -128,7 +129,7 @@ impl<I, T, E> Entrants<I, T, E> {
 }
 
 impl<I: Iterator<Item = Task<W>>, W: Work<Output = T, Error = E>, T, E> Plan for Entrants<I, T, E> {
-    type Job = TaskJob<W, E>;
+    type Job = TaskJob<W, T, E>;
     type Output = ();
     type Rest = Open;
 

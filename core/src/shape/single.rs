@@ -11,7 +11,7 @@ use crate::runner::{Run, TaskJob};
 use crate::{Clock, Runner, Settled, Task, Work};
 
 type OneTask<C, Z, W, T, E> =
-    Workflow<Run<C, Z, Tasks<FromIter<Once<Task<W>>>>>, TaskJob<W, E>, Settled<T, E>>;
+    Workflow<Run<C, Z, Tasks<FromIter<Once<Task<W>>>>>, TaskJob<W, T, E>, Settled<T, E>>;
 
 impl<C: Clock> Runner<C> {
     /// Runs one task to its [`Settled`], under the same policy as a batch.

@@ -101,7 +101,7 @@ impl<Item> Trail<Item> {
         result: Attempted<T, E>,
         lane: &mut Lane<'_>,
     ) -> Settled<T, E> {
-        self.record.close(lane);
+        self.record.index = lane.place.index;
         let name = mem::take(&mut self.record.name);
         Settled { record: self.record.take(name), result }
     }
@@ -153,27 +153,25 @@ impl<Item> Unpin for SourceJob<Item> {}
 pin_project_lite::pin_project! {
     /// An item that is at the earlier stages `J`, or at this link's task.
     #[project = StageRef]
-    pub enum StageJob<J, W, E> {
+    pub enum StageJob<J, W, T, E> {
         Before { #[pin] job: J },
-        At { #[pin] task: TaskJob<W, E>, position: usize },
+        At { #[pin] task: TaskJob<W, T, E>, position: usize },
         Between,
     }
 }
 
-impl<J, W: Work<Error = E>, E> StageJob<J, W, E> {
+impl<J, W: Work<Output = T, Error = E>, T, E> StageJob<J, W, T, E> {
     /// Moves on to the task that `stage` makes.
     #[inline(always)]
     fn advance<X>(
         mut self: Pin<&mut Self>,
         position: usize,
-        record: &mut Record,
         lane: &mut Lane<'_>,
         stage: impl FnOnce() -> Task<W>,
     ) -> Flow<(), X, E> {
         // With nothing left to drop, the task is built in place.
         self.set(Self::Between);
-        let flow =
-            isolated(|| self.set(Self::At { task: TaskJob::stage(stage(), record), position }));
+        let flow = isolated(|| self.set(Self::At { task: TaskJob::new(stage()), position }));
         lane.run.has_advanced = true;
         lane.run.check_tokens();
         flow
@@ -192,7 +190,7 @@ where
     F: FnMut(Option<&Item>, S::Value) -> Task<W>,
     W: Work<Error = S::Error>,
 {
-    type Job = StageJob<S::Job, W, S::Error>;
+    type Job = StageJob<S::Job, W, W::Output, S::Error>;
     type Value = W::Output;
     type Exit = S::Exit;
     type Error = S::Error;
@@ -217,11 +215,11 @@ where
                 }
                 StageRef::Between => unreachable!("the item has failed"),
                 StageRef::At { task, .. } => {
-                    return task.poll_stage(&mut trail.record, lane, cx).map(Flow::from);
+                    return task.poll(lane, cx).map(|settled| trail.record.add(settled).into());
                 }
             };
             let stage = || (self.stage)(trail.item.as_ref(), value);
-            value_of!(job.as_mut().advance(0, &mut trail.record, lane, stage));
+            value_of!(job.as_mut().advance(0, lane, stage));
         }
     }
 }
@@ -238,7 +236,7 @@ where
     F: FnMut(S::Value) -> Task<W>,
     W: Work<Output = S::Value, Error = S::Error>,
 {
-    type Job = StageJob<S::Job, W, S::Error>;
+    type Job = StageJob<S::Job, W, W::Output, S::Error>;
     type Value = S::Value;
     type Exit = S::Exit;
     type Error = S::Error;
@@ -261,14 +259,14 @@ where
                 StageRef::Before { job } => (ready!(self.before.poll(job, trail, lane, cx)), 0),
                 StageRef::Between => unreachable!("the item has failed"),
                 StageRef::At { task, position } => {
-                    (ready!(task.poll_stage(&mut trail.record, lane, cx)).into(), *position + 1)
+                    (trail.record.add(ready!(task.poll(lane, cx))).into(), *position + 1)
                 }
             };
             let value = value_of!(flow);
             let Some(stage) = self.stages.get_mut(position) else {
                 return Poll::Ready(Flow::Value(value));
             };
-            value_of!(job.as_mut().advance(position, &mut trail.record, lane, || stage(value)));
+            value_of!(job.as_mut().advance(position, lane, || stage(value)));
         }
     }
 }
@@ -313,4 +311,4 @@ where
     }
 }
 
-opaque_debug!(Flow<V, X, E>, Trail<Item>, Source<E>, SourceJob<Item>, StageJob<J, W, E>, Then<S, F>, Repeat<S, F>, Fork<S, F>);
+opaque_debug!(Flow<V, X, E>, Trail<Item>, Source<E>, SourceJob<Item>, StageJob<J, W, T, E>, Then<S, F>, Repeat<S, F>, Fork<S, F>);

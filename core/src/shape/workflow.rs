@@ -61,7 +61,7 @@ impl<C, Z, P, J, O, X> Workflow<Run<C, Z, P>, J, O, X> {
 
 impl<C, Z, P, J, O, X> Nest for Workflow<Run<C, Z, P>, J, O, X> {
     fn state(&mut self) -> &mut RunState {
-        &mut self.engine.schedule.state
+        &mut self.engine.schedule.table.run
     }
 }
 

@@ -6,7 +6,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use super::Task;
-use super::work::{Attempted, Call, Signal, Work};
+use super::work::{Attempted, Call, Commit, Committed, Lookup, Signal, Work};
 use crate::{Failure, FailureKind, Usage, Verdict};
 
 impl<W: Work<Output = T, Error = E>, T, E> Task<W> {
@@ -134,12 +134,20 @@ where
         self.project().work.signal(signal);
     }
 
-    fn poll_shared(
+    fn poll_lookup(
         self: Pin<&mut Self>,
         call: &mut Call<'_>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Attempted<U, E>>> {
+    ) -> Poll<Lookup<U, E>> {
         let this = self.project();
-        this.work.poll_shared(call, cx).map(|found| found.map(|result| (this.adapt)(result, call)))
+        this.work.poll_lookup(call, cx).map(|found| found.map(|result| (this.adapt)(result, call)))
+    }
+
+    fn poll_commit(
+        self: Pin<&mut Self>,
+        commit: &Commit<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Committed> {
+        self.project().work.poll_commit(commit, cx)
     }
 }

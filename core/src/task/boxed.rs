@@ -5,7 +5,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use super::Task;
-use super::work::{Attempted, Call, Signal, Work};
+use super::work::{Attempted, Call, Commit, Committed, Lookup, Signal, Work};
 
 /// A task whose code is boxed and `Send`. See [`Task::boxed`].
 pub type BoxTask<'a, T, E> = Task<Pin<Box<dyn Work<Output = T, Error = E> + Send + 'a>>>;
@@ -57,11 +57,19 @@ impl<W: Work + ?Sized> Work for Pin<Box<W>> {
         self.get_mut().as_mut().signal(signal);
     }
 
-    fn poll_shared(
+    fn poll_lookup(
         self: Pin<&mut Self>,
         call: &mut Call<'_>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Attempted<W::Output, W::Error>>> {
-        self.get_mut().as_mut().poll_shared(call, cx)
+    ) -> Poll<Lookup<W::Output, W::Error>> {
+        self.get_mut().as_mut().poll_lookup(call, cx)
+    }
+
+    fn poll_commit(
+        self: Pin<&mut Self>,
+        commit: &Commit<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Committed> {
+        self.get_mut().as_mut().poll_commit(commit, cx)
     }
 }

@@ -42,9 +42,19 @@ impl<W> Task<W> {
         Self { spec: Spec::new(name.into()), work }
     }
 
+    /// The same task, with its name and policy, around other work. That usually holds the old work
+    /// and passes every method on to it; [`Lookup`](crate::work::Lookup) has an example.
     #[inline]
-    pub(crate) fn wrap<W2>(self, wrap: impl FnOnce(W) -> W2) -> Task<W2> {
+    pub fn wrap<W2>(self, wrap: impl FnOnce(W) -> W2) -> Task<W2> {
         Task { spec: self.spec, work: wrap(self.work) }
+    }
+
+    /// Has the runner call the work's [`poll_lookup`](crate::Work::poll_lookup) before the task's
+    /// attempts, and its [`poll_commit`](crate::Work::poll_commit) after each.
+    #[inline]
+    pub fn with_lookup(mut self) -> Self {
+        self.spec.has_lookup = true;
+        self
     }
 
     /// The task's name.

@@ -5,7 +5,7 @@ use core::task::{Context, Poll};
 
 use super::Task;
 use super::spec::Route;
-use super::work::{Attempted, Call, Signal, Work};
+use super::work::{Attempted, Call, Commit, Committed, Lookup, Signal, Work};
 use crate::FailureKind;
 
 impl<W: Work<Output = T, Error = E>, T, E> Task<W> {
@@ -95,11 +95,19 @@ impl<A: Work, B: Work<Output = A::Output, Error = A::Error>> Work for Fallback<A
         }
     }
 
-    fn poll_shared(
+    fn poll_lookup(
         self: Pin<&mut Self>,
         call: &mut Call<'_>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Attempted<A::Output, A::Error>>> {
-        self.current().poll_shared(call, cx)
+    ) -> Poll<Lookup<A::Output, A::Error>> {
+        self.current().poll_lookup(call, cx)
+    }
+
+    fn poll_commit(
+        self: Pin<&mut Self>,
+        commit: &Commit<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Committed> {
+        self.current().poll_commit(commit, cx)
     }
 }

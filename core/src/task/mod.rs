@@ -8,6 +8,7 @@ mod cache;
 mod fallback;
 mod hedge;
 mod leaf;
+mod lookup;
 mod spec;
 pub mod work;
 

@@ -21,8 +21,8 @@ pub(crate) struct Spec {
     pub(crate) once: bool,
     /// A whole run: it has no retries, timeout or gates of its own, and stops itself.
     pub(crate) nested: bool,
-    /// The work may find its result without an attempt.
-    pub(crate) shared: bool,
+    /// The work is asked for a result before its attempts, and to commit after each.
+    pub(crate) has_lookup: bool,
     pub(crate) rare: Seldom<Box<Rare>>,
 }
 
@@ -57,10 +57,10 @@ impl Spec {
         Self { name, ..Self::default() }
     }
 
-    /// Whether its first attempt needs only a timeout and gates, of which it names at most one.
+    /// Drops the gates and all else that is shared, once the task has settled.
     #[inline(always)]
-    pub(crate) fn is_plain(&self) -> bool {
-        !(self.once | self.nested | self.shared) & self.rare.is_none()
+    pub(crate) fn release(&mut self) {
+        drop((core::mem::take(&mut self.gate), core::mem::take(&mut self.rare)));
     }
 
     pub(crate) fn rare_mut(&mut self) -> &mut Rare {
@@ -139,6 +139,8 @@ impl Spec {
         next_rare.backoff = next_rare.backoff.or(rare.backoff);
         next_rare.idempotency_key =
             next_rare.idempotency_key.take().or(rare.idempotency_key.take());
+        // Work that wraps both routes still wants to commit.
+        next.has_lookup |= self.has_lookup;
         next.retries = next.retries.or(self.retries);
         next.timeout = next.timeout.or(self.timeout);
         next.kind = if self.kind.is_empty() { next.kind } else { self.kind };

@@ -3,20 +3,26 @@
 //! Most code needs only [`task`](crate::task()) and the methods of [`Task`](crate::Task).
 
 use alloc::{boxed::Box, string::String};
-use core::any::Any;
 use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 use core::time::Duration;
 
+pub use super::lookup::{Commit, Committed, Lookup};
+
+pub(crate) use super::lookup::Sharing;
+
 use super::Spec;
 use crate::cancel::Halt;
 use crate::clock::{NEVER, Nanos};
-use crate::gate::{GateHandle, Quota};
-
+use crate::gate::Quota;
+use crate::runner::Policy;
 use crate::{Failure, FailureKind, Name, Usage};
 
 /// The code of a task. It holds its own running attempt, usually in an [`InFlight`].
+///
+/// Work that [wraps](crate::Task::wrap) other work passes all four methods on to it. [`Lookup`] has
+/// an example.
 ///
 /// As a bound it also names a task's types: `Task<impl Work<Output = Page, Error = io::Error>>`.
 ///
@@ -60,19 +66,35 @@ pub trait Work {
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<Self::Output, Self::Error>>;
 
-    /// Hears what became of an attempt. Work that wraps other work passes every signal on.
+    /// Hears what becomes of the task and its attempts.
     #[inline]
     fn signal(self: Pin<&mut Self>, _signal: &mut Signal<'_>) {}
 
-    /// Looks for a result that takes no attempt. Only work that holds a cached task is asked,
-    /// and only work that wraps other work needs to pass it on.
+    /// Looks for a result that takes no attempt, if the task has a
+    /// [lookup](crate::Task::with_lookup). It is asked before any gate, and may wait.
+    ///
+    /// It is asked again after each fallback, and after [`Signal::Deferred`].
     #[inline]
-    fn poll_shared(
+    fn poll_lookup(
         self: Pin<&mut Self>,
         _call: &mut Call<'_>,
         _cx: &mut Context<'_>,
-    ) -> Poll<Option<Attempted<Self::Output, Self::Error>>> {
-        Poll::Ready(None)
+    ) -> Poll<Lookup<Self::Output, Self::Error>> {
+        Poll::Ready(Lookup::Skipped)
+    }
+
+    /// Keeps what it wants of the latest attempt, or of a value that was found, if the task has a
+    /// [lookup](crate::Task::with_lookup). The attempt has left its gates by then.
+    ///
+    /// The task goes on, to its outcome or its next attempt, only when this is `Ready`. A failure
+    /// takes the place of the attempt's result. A run that is cancelled does not wait for it.
+    #[inline]
+    fn poll_commit(
+        self: Pin<&mut Self>,
+        _commit: &Commit<'_>,
+        _cx: &mut Context<'_>,
+    ) -> Poll<Committed> {
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -120,7 +142,7 @@ impl Attempt {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Notes {
     pub(crate) usage: Option<Usage>,
-    pub(crate) quota: Option<Quota>,
+    pub(crate) quota: Option<Box<Quota>>,
     pub(crate) served_by: Option<Name>,
     pub(crate) server_error: bool,
     pub(crate) lost_connection: bool,
@@ -132,8 +154,7 @@ pub(crate) struct Notes {
 
 /// One attempt, as its [`Work`] sees it: what it is, and where to report what it used.
 pub struct Call<'a> {
-    /// Absent for a [plain](Spec::is_plain) one.
-    pub(crate) spec: Option<&'a Spec>,
+    pub(crate) spec: &'a Spec,
     pub(crate) notes: &'a mut Option<Box<Notes>>,
     pub(crate) number: u32,
     pub(crate) index: usize,
@@ -143,8 +164,10 @@ pub struct Call<'a> {
     pub(crate) now: Option<Nanos>,
     pub(crate) deadline: Nanos,
     pub(crate) halt: Option<&'a Halt>,
-    /// The runner's policy, for a run that is nested in this task. Tasks know nothing of runners.
-    pub(crate) policy: &'a (dyn Any + Send + Sync),
+    /// The runner's policy, which a run that is nested in this task inherits.
+    pub(crate) policy: &'a Policy,
+    /// Present during a lookup.
+    pub(crate) sharing: Option<&'a mut Sharing>,
 }
 
 impl Call<'_> {
@@ -161,12 +184,12 @@ impl Call<'_> {
             index: self.index,
             time_left: self.timeout.min(until_deadline),
             is_hedge: self.is_hedge,
-            idempotency_key: self.spec.and_then(Spec::idempotency_key).cloned(),
+            idempotency_key: self.spec.idempotency_key().cloned(),
         }
     }
 
     pub(super) fn has_side_effect(&self) -> bool {
-        self.spec.is_some_and(Spec::has_side_effect)
+        self.spec.has_side_effect()
     }
 
     fn notes(&mut self) -> &mut Notes {
@@ -181,7 +204,7 @@ impl Call<'_> {
 
     /// Passes on what the service said about its rate limits.
     pub fn report_quota(&mut self, quota: Quota) {
-        self.notes().quota = Some(quota);
+        self.notes().quota = Some(Box::new(quota));
     }
 
     /// Counts this attempt as a fault of the server, such as an HTTP 5xx.
@@ -214,14 +237,9 @@ impl fmt::Debug for Call<'_> {
 pub enum Signal<'a> {
     /// An attempt of a task with a [bound](crate::Task::bound) is about to ask its gates.
     Preparing(Preparation<'a>),
-    /// The next attempt waits at a gate.
-    #[non_exhaustive]
-    Waiting {
-        /// The gate.
-        gate: &'a GateHandle,
-        /// Whether the task has given up its lane, and needs one to go on.
-        frees_lane: bool,
-    },
+    /// The task leads a shared read, and has to wait for a lane or behind other tasks. So it gives
+    /// up that lead, and is looked up again when its turn comes.
+    Deferred,
     /// Drop a running attempt.
     Abort {
         /// Whether it is the hedge.
@@ -229,10 +247,10 @@ pub enum Signal<'a> {
     },
     /// An attempt failed, here or in a validator further out.
     Failed(Feedback<'a>),
-    /// The last value passed every validator, and is the task's result.
+    /// The last value passed every validator, has been committed, and is the task's result.
     #[non_exhaustive]
     Accepted {
-        /// The runner's time. In a pipeline it may have been read earlier in the same poll.
+        /// The runner's time.
         now: Duration,
     },
     /// The task turns to its fallback with this number, counted from 1. Work that is left

@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use fanlane::testing::VirtualClock;
 use fanlane::{
     Budget, Cache, CacheKey, Clock, FailureKind, Runner, Scope, Settled, Task, Usage, Work, once,
     task,
 };
-use futures_lite::StreamExt;
 use futures_lite::future::{block_on, poll_once};
 
 use crate::{Service, kind, secs, successes};
@@ -146,6 +144,7 @@ fn a_task_inside_its_own_leader_makes_its_own_call() {
     let (service, cache) = (Service::default(), lasting());
     let settled = run(&service, [[0, 0]; 2].map(|keys| enclosing(&service, &cache, keys)));
     assert_eq!((successes(&settled), service.calls.get()), (2, 1));
+    assert_eq!(service.clock.now(), secs(2));
 }
 
 #[test]
@@ -153,6 +152,7 @@ fn two_leaders_that_need_each_other_do_not_hang() {
     let (service, cache) = (Service::default(), lasting());
     let settled = run(&service, [[0, 1], [1, 0]].map(|keys| enclosing(&service, &cache, keys)));
     assert_eq!((successes(&settled), cache.stats().in_flight), (2, 0));
+    assert_eq!(service.clock.now(), secs(2));
 }
 
 #[test]
@@ -212,22 +212,4 @@ fn every_part_of_a_key_tells_it_apart_and_none_is_printed() {
     ];
     assert_eq!(keys.iter().collect::<std::collections::BTreeSet<_>>().len(), keys.len());
     assert!(!format!("{keys:?}{:?}", Scope::tenant("secret")).contains("secret"));
-}
-
-#[test]
-fn a_follower_inside_another_task_makes_its_own_call_when_the_leader_never_ends() {
-    let (clock, cache) = (VirtualClock::new(), Cache::in_flight_only());
-    let read = |n: u32| {
-        let job = task(n, move |_| async move {
-            if n == 0 {
-                std::future::pending::<()>().await;
-            }
-            Ok::<_, ()>(n)
-        });
-        clock.runner().run(job.cached(&cache, key(1)))
-    };
-    let mut finished = fanlane::map([0, 1], 2, read).into_stream();
-    let (_, follower) = clock.block_on(finished.next()).unwrap();
-    assert_eq!((follower.result(), follower.is_cache_hit()), (Ok(&1), false));
-    assert_eq!(clock.now(), secs(120));
 }

@@ -41,17 +41,16 @@ fn a_dropped_run_spends_what_ran_and_wakes_other_runs() {
 }
 
 #[test]
-fn a_waiter_dropped_after_its_turn_came_is_refunded() {
+fn a_waiter_dropped_after_its_turn_came_passes_it_on() {
     let (service, budget) = (Service::default(), Budget::tokens(100));
     let runner = service.clock.runner().budget(&budget);
-    let mut first = runner.run(service.estimated(60, 1));
-    let mut second = runner.run(service.estimated(60, 1));
-    assert!(block_on(poll_once(&mut first)).is_none());
-    assert!(block_on(poll_once(&mut second)).is_none());
+    let mut runs = [(); 3].map(|()| runner.run(service.estimated(60, 1)));
+    runs.iter_mut().for_each(|run| assert!(block_on(poll_once(run)).is_none()));
+    let [first, second, third] = runs;
     assert!(service.clock.block_on(first).is_ok());
-    assert_eq!(budget.reserved(), 60);
     drop(second);
-    assert_eq!((budget.spent(), budget.reserved()), (1, 0));
+    assert_eq!(service.clock.block_on(third).queue_time(), crate::secs(1));
+    assert_eq!((budget.spent(), budget.reserved()), (2, 0));
 }
 
 #[cfg(feature = "std")]

@@ -157,14 +157,15 @@ fn tasks_that_each_hold_what_the_others_run_needs_end_with_a_reason() {
             <[_; 2]>::from(service.clock.block_on(both)).map(|it| it.into_result().unwrap());
         assert_eq!(
             reason(&inner[1]),
-            "`token budget` has 0 tokens left, and the attempt needs 10 tokens"
+            "tasks wait in a circle: `call` waits for `token budget`, held by `outer`; \
+             `call` waits for `token budget`, held by `outer`"
         );
         assert_eq!((kind(&inner[0]), service.clock.now()), (None, crate::secs(2)));
     }
 }
 
 #[test]
-fn a_circle_through_a_permit_ends_in_time() {
+fn a_circle_through_a_permit_ends_when_it_closes() {
     let service = &Service::default();
     let runner = &service.clock.runner().retries(0);
     let gates = &[Budget::tokens(10).as_ref().clone(), Resource::new("db", 1).as_ref().clone()];
@@ -172,9 +173,10 @@ fn a_circle_through_a_permit_ends_in_time() {
     let inner = service.clock.block_on(runner.parallel([0, 1].map(outer)).fail_fast()).unwrap();
     assert_eq!(
         reason(&inner[1]),
-        "`token budget` is reserved by tasks of which none has ended in 1200s"
+        "tasks wait in a circle: `call` waits for `token budget`, held by `outer`; \
+         `call` waits for `db`, held by `outer`"
     );
-    assert!(inner[0].is_ok());
+    assert_eq!((kind(&inner[0]), service.clock.now()), (None, crate::secs(2)));
 }
 
 #[test]

@@ -91,6 +91,7 @@ fn a_task_does_not_wait_for_a_cached_read_that_waits_for_its_ancestors_refund() 
     });
     let agent = agent.estimate(Usage::tokens(60)).usage(|_| Usage::ZERO).boxed_local();
     assert_eq!(service.run(runner.parallel([agent, read()]).fail_fast()), Ok(vec![0, 7]));
+    assert_eq!(service.now(), secs(2));
 }
 
 #[test]
@@ -104,4 +105,5 @@ fn a_nested_task_does_not_wait_for_a_cached_read_that_needs_its_ancestors_lane()
     // Another run has the host, so the first read stands aside.
     let runs = (runner.run(fetch()), runner.parallel([read(), nested.boxed_local()]).fail_fast());
     assert_eq!(service.run(futures_lite::future::zip(runs.0, runs.1)).1, Ok(vec![7, 7]));
+    assert_eq!(service.now(), secs(2));
 }

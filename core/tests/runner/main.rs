@@ -2,12 +2,13 @@
 
 mod backoff;
 mod events;
+mod extension;
 mod fallback;
+mod fast_case;
 mod gates;
 mod nesting;
 mod outcomes;
 mod pipeline;
-mod plain;
 #[cfg(feature = "serde")]
 mod serialization;
 mod stopping;

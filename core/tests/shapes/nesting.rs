@@ -158,12 +158,12 @@ fn dropping_the_outer_run_returns_the_inner_permits() {
 }
 
 #[test]
-fn a_nested_run_that_fail_fast_drops_counts_as_one_unknown_call() {
+fn a_nested_run_that_fail_fast_drops_counts_its_ended_calls_and_one_unknown_call() {
     let clock = &VirtualClock::new();
     let tasks =
         [nested("graph", clock, &runner(clock)), after(clock, "bad", 3, Err("down")).boxed_local()];
     let middle = runner(clock).parallel(tasks).fail_fast().into_task("middle");
     let settled = clock.block_on(runner(clock).run(middle));
     assert_eq!(kind(&settled), Some(FailureKind::Error));
-    assert_eq!((settled.usage().total_tokens(), settled.usage().unknown_calls), (10, 1));
+    assert_eq!((settled.usage().total_tokens(), settled.usage().unknown_calls), (20, 1));
 }

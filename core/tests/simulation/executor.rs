@@ -43,7 +43,11 @@ pub(crate) fn run<'w>(world: &'w World, runs: Vec<Run<'w>>) {
                 let woken = (0..tasks.len()).filter(|&n| tasks[n].1.is_woken.load(Relaxed));
                 let woken = Vec::from_iter(woken);
                 if woken.is_empty() {
-                    return if tasks.is_empty() { Poll::Ready(()) } else { Poll::Pending };
+                    if tasks.is_empty() {
+                        return Poll::Ready(());
+                    }
+                    world.check_waits();
+                    return Poll::Pending;
                 }
                 polls += 1;
                 assert!(polls < MOST_POLLS, "livelock at {:?}", world.clock.now());

@@ -29,7 +29,7 @@ pub(crate) struct Limits {
     hosts: Keyed<Resource>,
     permits: [u32; RESOURCES],
     in_use: [Cell<u32>; RESOURCES],
-    rate: usize,
+    rate: Option<usize>,
     rated_starts: RefCell<Vec<Duration>>,
     budgets: [Budget; BUDGETS],
     owed: [Cell<u64>; BUDGETS],
@@ -50,15 +50,8 @@ impl Needs {
     pub(crate) fn random(world: &World, odds: u32) -> Self {
         let weight = |_| if world.one_in(odds) { world.pick(&[1, 1, 1, 2]) } else { 0 };
         let budgets = [(); BUDGETS].map(|()| world.one_in(odds));
-        Self { weights: std::array::from_fn(weight), budgets, remote: world.one_in(2 * odds) }
-    }
-
-    pub(crate) fn without_permits(self) -> Self {
-        Self { weights: [0; RESOURCES], ..self }
-    }
-
-    pub(crate) fn takes_permits(self) -> bool {
-        self.weights != [0; RESOURCES]
+        let remote = world.one_in(2 * odds) && !world.is_calm;
+        Self { weights: std::array::from_fn(weight), budgets, remote }
     }
 
     /// What an attempt passes. A task's weight replaces its runner's.
@@ -73,13 +66,17 @@ impl Needs {
 }
 
 impl Limits {
-    pub(crate) fn new(random: &mut Rng, is_plain: bool, is_tight: bool) -> Self {
+    pub(crate) fn new(random: &mut Rng, is_plain: bool, is_tight: bool, is_calm: bool) -> Self {
         let (host_permits, rate) = (random.u32(1..4), random.usize(1..12));
-        let permits: [u32; RESOURCES] =
-            std::array::from_fn(|n| if n < PLAIN { random.u32(1..6) } else { host_permits });
+        let permits: [u32; RESOURCES] = std::array::from_fn(|n| {
+            if n < PLAIN { random.u32(1..if is_tight { 4 } else { 6 }) } else { host_permits }
+        });
         let resources = std::array::from_fn(|n| Resource::new(n, permits[n] as usize));
         let burst = PERIOD * random.u32(..2);
-        resources[PLAIN - 1].set_rate(Rate::requests(rate as u64, PERIOD).burst(burst));
+        if !is_calm {
+            resources[PLAIN - 1].set_rate(Rate::requests(rate as u64, PERIOD).burst(burst));
+        }
+        _ = resources[1].clone().max_waiting(random.usize(..40));
         resources[0].set_share("a", 3);
         let scale = if is_tight { 5 } else { 1 };
         let parent = Budget::tokens(random.u64(..3_000) / scale).named("parent");
@@ -91,7 +88,7 @@ impl Limits {
             hosts: Keyed::new(move |host| Resource::new(host, host_permits as usize)),
             permits,
             in_use: Default::default(),
-            rate,
+            rate: (!is_calm).then_some(rate),
             rated_starts: RefCell::default(),
             budgets: [parent, child, Budget::calls(random.u64(..60) / scale)],
             owed: Default::default(),
@@ -119,21 +116,35 @@ impl Limits {
         gates
     }
 
-    pub(crate) fn begin_call(&self, needs: Needs, now: Duration) {
+    /// Counts a call as using its permits. One that awaits a run has lent them, and does not.
+    pub(crate) fn use_permits(&self, needs: Needs) {
         for n in 0..RESOURCES {
             self.in_use[n].set(self.in_use[n].get() + needs.weights[n]);
             assert!(self.in_use[n].get() <= self.permits[n], "resource {n} is over its permits");
         }
-        if needs.weights[PLAIN - 1] > 0 {
+    }
+
+    pub(crate) fn free_permits(&self, needs: Needs) {
+        (0..RESOURCES).for_each(|n| self.in_use[n].set(self.in_use[n].get() - needs.weights[n]));
+    }
+
+    pub(crate) fn check_none_is_idle(&self) {
+        for resource in (0..RESOURCES).map(|n| self.resource(n)) {
+            assert!(resource.waiting() == 0 || resource.in_use() > 0, "{resource:?} is idle");
+        }
+    }
+
+    pub(crate) fn begin_call(&self, needs: Needs, now: Duration) {
+        self.use_permits(needs);
+        if let Some(rate) = self.rate.filter(|_| needs.weights[PLAIN - 1] > 0) {
             let mut starts = self.rated_starts.borrow_mut();
-            let earlier = starts.len().checked_sub(self.rate).map(|n| starts[n]);
+            let earlier = starts.len().checked_sub(rate).map(|n| starts[n]);
             assert!(earlier.is_none_or(|earlier| now - earlier >= PERIOD), "over the rate");
             starts.push(now);
         }
     }
 
     pub(crate) fn end_call(&self, needs: Needs, tokens: u64) {
-        (0..RESOURCES).for_each(|n| self.in_use[n].set(self.in_use[n].get() - needs.weights[n]));
         for n in (0..BUDGETS).filter(|&n| needs.budgets[n]) {
             self.owed[n].set(self.owed[n].get() + [tokens, tokens, 1][n]);
         }

@@ -5,12 +5,13 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::rc::Rc;
 
 use fanlane::graph::{LocalGraph, Node, Optional};
-use fanlane::{BoxClock, ExitReason, LocalBoxTask, Pool, Settled, Verdict};
+use fanlane::{BoxClock, Clock, ExitReason, LocalBoxTask, Pool, Settled, Verdict};
+use futures_lite::future::zip;
 use futures_lite::{FutureExt, Stream, StreamExt, stream};
 
 use crate::executor::Run;
 use crate::tasks::{Item, Setting};
-use crate::world::World;
+use crate::world::{Counted, World};
 
 type Outcome = Settled<u32, Verdict>;
 
@@ -20,7 +21,7 @@ pub(crate) fn top_level(world: &World) -> Run<'_> {
         let run = checked(Setting::new(world));
         let outside = async {
             for _ in 0..=world.below(4) {
-                world.pause().await;
+                world.clock.sleep(world.span()).await;
             }
             match world.below(8) {
                 0 => return world.log(format_args!("a run is dropped")),
@@ -143,6 +144,7 @@ macro_rules! in_any_form {
                 let mut outcomes = batch.into_stream();
                 while let Some((index, settled)) = outcomes.next().await {
                     input.deliver(index, &settled);
+                    let _unpolled = Counted::new(&world.unpolled_streams);
                     world.pause().await;
                 }
                 input.check_delivery(is_ordered, outcomes.stopped().is_none());
@@ -239,7 +241,18 @@ pub(crate) fn nested<'w>(setting: &Rc<Setting<'w>>, name: u32) -> LocalBoxTask<'
     let (world, runner, input) = (setting.world, &setting.runner, Input::new(setting));
     let inner = setting.clone();
     let job = move |item| inner.job(&item);
-    match world.below(5) {
+    match world.below(7) {
+        5 | 6 => {
+            let setting = setting.clone();
+            let body = move |inner: fanlane::Runner<BoxClock>| async move {
+                let run = || checked(setting.inside(inner.clone()));
+                run().await;
+                world.pause().await;
+                zip(run(), run()).await;
+                Ok(())
+            };
+            runner.nested(name, body).boxed_local()
+        }
         0 => {
             let batch = runner.parallel(input.items().map(job)).into_task(name);
             let check = move |all: Vec<Outcome>| {

@@ -45,6 +45,10 @@ impl<'w> Setting<'w> {
         let needs = Needs::random(world, 8);
         runner = world.limits.gates(world, needs).into_iter().fold(runner, Runner::using);
         runner = runner.tenant(world.pick(&["a", "b", "c"]));
+        runner = runner.priority(world.pick(&[0, 0, 1]));
+        if world.is_calm {
+            runner = runner.backoff(Backoff::NONE);
+        }
         runner = runner.patience(Duration::from_secs(world.pick(&[5, 120])));
         if is_timed && world.one_in(2) {
             runner = runner.timeout(world.span() + Duration::from_millis(500));
@@ -75,6 +79,12 @@ impl<'w> Setting<'w> {
         let runner = self.runner.clone().concurrency(lanes);
         let (busy_lanes, first_call) = Default::default();
         Rc::new(Self { runner, depth, lanes, busy_lanes, first_call, ..*self })
+    }
+
+    /// The same, on the runner that a nested task is given.
+    pub(crate) fn inside(&self, runner: Runner<BoxClock>) -> Rc<Self> {
+        let (busy_lanes, first_call) = Default::default();
+        Rc::new(Self { runner, busy_lanes, first_call, ..*self })
     }
 
     /// A task for `item`, with any policy.
@@ -110,9 +120,7 @@ impl<'w> Setting<'w> {
                 .map(move |()| value)
                 .boxed_local()
         } else {
-            // A task that holds a permit must not await others that may need it.
-            let may_await = may_nest && !self.needs.takes_permits();
-            self.leaf(item, name, may_await && world.one_in(if world.is_tight { 3 } else { 14 }))
+            self.leaf(item, name, may_nest && world.one_in(if world.is_tight { 3 } else { 14 }))
         };
         self.maybe_cached(job, item, 4)
     }
@@ -120,7 +128,6 @@ impl<'w> Setting<'w> {
     fn leaf(self: &Rc<Self>, item: &Rc<Item>, name: u32, awaits_a_run: bool) -> Job<'w> {
         let (world, setting, item) = (self.world, self.clone(), item.clone());
         let own = Needs::random(world, if world.is_plain { 16 } else { 5 });
-        let own = if awaits_a_run { own.without_permits() } else { own };
         let (needs, estimate) = (own.under(self.needs), world.pick(&[0, 10, 50, 200]));
         world.log(format_args!("{name} awaits a run: {awaits_a_run}, {needs:?} for {estimate}"));
         let reports_usage = item.reports_usage;
@@ -201,6 +208,7 @@ struct Call<'w> {
     needs: Needs,
     /// The estimate, until the call has been answered.
     tokens: u64,
+    is_lending: bool,
 }
 
 impl<'w> Call<'w> {
@@ -211,7 +219,8 @@ impl<'w> Call<'w> {
         if item.running.replace(item.running.get() + 1) == 0 {
             setting.busy_lanes.set(setting.busy_lanes.get() + 1);
         }
-        let call = Self { setting: setting.clone(), item: item.clone(), needs, tokens };
+        let call =
+            Self { setting: setting.clone(), item: item.clone(), needs, tokens, is_lending: false };
         world.limits.begin_call(needs, now);
         assert!(setting.busy_lanes.get() <= setting.lanes, "more tasks run than there are lanes");
         assert!(item.running.get() <= 2, "more than an attempt and its hedge");
@@ -229,7 +238,11 @@ impl<'w> Call<'w> {
     async fn make(mut self, awaits_a_run: bool) -> Result<(u32, u64), (Verdict, u64)> {
         let world = self.setting.world;
         if awaits_a_run {
+            world.limits.free_permits(self.needs);
+            self.is_lending = true;
             shapes::checked(self.setting.another_run(self.setting.depth + 1)).await;
+            self.is_lending = false;
+            world.limits.use_permits(self.needs);
         }
         if world.one_in(4) {
             yield_now().await;
@@ -238,6 +251,7 @@ impl<'w> Call<'w> {
         let reply = match world.one_in(world.fault_odds).then(|| world.below(24)) {
             None => Ok(self.item.value),
             Some(0..=7) => Err(Verdict::Retry),
+            Some(8..=13) if world.is_calm => Err(Verdict::Retry),
             Some(8..=11) => Err(Verdict::Throttled(Some(world.span()))),
             Some(12..=13) => Err(Verdict::Throttled(None)),
             Some(14..=15) => Err(Verdict::Fail),
@@ -256,6 +270,9 @@ impl<'w> Call<'w> {
 impl Drop for Call<'_> {
     fn drop(&mut self) {
         let Self { setting, item, .. } = self;
+        if !self.is_lending {
+            setting.world.limits.free_permits(self.needs);
+        }
         setting.world.limits.end_call(self.needs, self.tokens);
         if item.running.replace(item.running.get() - 1) == 1 {
             setting.busy_lanes.set(setting.busy_lanes.get() - 1);

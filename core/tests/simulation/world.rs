@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fanlane::testing::{VirtualClock, VirtualSleep};
+use fanlane::testing::VirtualClock;
 use fanlane::{Cache, CancelToken, Clock, Event, Hedge, Step};
 use fastrand::Rng;
 
@@ -19,10 +19,16 @@ pub(crate) struct World {
     pub(crate) tokens: [CancelToken; 3],
     /// One call in this many goes wrong.
     pub(crate) fault_odds: u32,
-    /// Nobody observes, and few tasks name a gate or report usage, so most start with no ledger.
+    /// Nobody observes, and few tasks name a gate or report usage.
     pub(crate) is_plain: bool,
     /// Budgets are small and tasks often await runs, so they could wait in a circle.
     pub(crate) is_tight: bool,
+    /// No rate, backoff, round trip or throttling makes a task wait for the time. So whoever waits,
+    /// waits for a pause that is under way.
+    pub(crate) is_calm: bool,
+    pauses: Cell<u32>,
+    /// The streams whose readers are busy with something else.
+    pub(crate) unpolled_streams: Cell<u32>,
     pub(crate) calls: Cell<u32>,
     pub(crate) names: Cell<u32>,
     events: Arc<Mutex<Events>>,
@@ -37,14 +43,34 @@ struct Events {
     started: u32,
 }
 
+/// Adds one to a count for as long as it lives.
+pub(crate) struct Counted<'a>(&'a Cell<u32>);
+
+impl<'a> Counted<'a> {
+    pub(crate) fn new(count: &'a Cell<u32>) -> Self {
+        count.set(count.get() + 1);
+        Self(count)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.set(self.0.get() - 1);
+    }
+}
+
 impl World {
     pub(crate) fn new(seed: u64, is_verbose: bool) -> Self {
         let mut random = Rng::with_seed(seed);
         let (parent, kind) = (CancelToken::new(), random.u8(..4));
         let (is_plain, is_tight) = (kind == 0, kind == 1);
+        let is_calm = random.bool();
         Self {
+            is_calm,
+            pauses: Cell::new(0),
+            unpolled_streams: Cell::new(0),
             clock: VirtualClock::with_seed(seed),
-            limits: Limits::new(&mut random, is_plain, is_tight),
+            limits: Limits::new(&mut random, is_plain, is_tight, is_calm),
             cache: Cache::new(random.usize(..4), Duration::from_secs(random.u64(1..20))),
             hedge: Hedge::after(Duration::from_millis(random.u64(..4) * 500)).max_share(1.0),
             tokens: [parent.clone(), parent.child(), parent.child()],
@@ -76,8 +102,20 @@ impl World {
         Duration::from_millis(self.pick(&[0, 0, 10, 500, 500, 1_000, 1_000, 3_000, 20_000]))
     }
 
-    pub(crate) fn pause(&self) -> VirtualSleep {
-        self.clock.sleep(self.span())
+    /// Work that takes some time.
+    pub(crate) async fn pause(&self) {
+        let _under_way = Counted::new(&self.pauses);
+        self.clock.sleep(self.span()).await;
+    }
+
+    /// Checks that no wait outlasts its cause, when runs are left and none of them can be polled.
+    pub(crate) fn check_waits(&self) {
+        if self.is_calm {
+            assert!(self.pauses.get() > 0, "tasks wait, and no work is under way");
+            if self.unpolled_streams.get() == 0 {
+                self.limits.check_none_is_idle();
+            }
+        }
     }
 
     pub(crate) fn stop_some_runs(&self) {

@@ -31,6 +31,11 @@ async fn nothing_has_to_be_send() {
         let pipeline = runner.pipeline_stream(stream::iter(texts())).stage(job);
         let pipeline = pipeline.stage(|text| once("echo", echo(text)).boxed_local());
         assert_eq!(runner.run(pipeline.fail_fast().into_task("all")).await.result(), Ok(&expected));
+        let worker = runner.nested("worker", |inner| async move {
+            let first = inner.run(job(Rc::from("a"))).await.into_result()?;
+            inner.parallel([first, Rc::from("b")].map(job)).fail_fast().await
+        });
+        assert_eq!(runner.run(worker).await.result(), Ok(&expected));
     });
     local.run_until(checks).await.unwrap();
 }

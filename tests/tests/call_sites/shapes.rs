@@ -116,3 +116,32 @@ async fn shapes_in_a_join() {
         );
     });
 }
+
+#[tokio::test]
+async fn nested() {
+    spawned!(|client, texts| {
+        let runner = fanlane_tokio::runner();
+        let word = |text| task("word", move |_| client.first_word(text));
+        let worker = runner.nested("worker", |inner| async move {
+            let plan = inner.run(word(texts().next().unwrap()).map(|_| Vec::from_iter(texts())));
+            let plan = plan.await.into_result()?;
+            inner.parallel(plan.iter().map(|&text| word(text))).fail_fast().await
+        });
+        assert_eq!(runner.run(worker).await.into_result().unwrap()[1], "blue");
+    });
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nested_across_a_spawn_borrows_the_permit_of_the_task_around_it() {
+    let only = &fanlane::Resource::new("only", 1);
+    let (runner, call) =
+        (&fanlane_tokio::runner(), |n: u32| task(n, move |_| async move { Ok::<_, ()>(n) }));
+    let worker = || {
+        runner.nested("worker", |inner| {
+            let calls = inner.using(only).parallel((0..100).map(call)).fail_fast();
+            async { tokio::spawn(calls).await.unwrap() }
+        })
+    };
+    let holder = task("holder", |_| async { runner.run(worker()).await.into_result() });
+    assert_eq!(runner.run(holder.using(only)).await.into_result().unwrap().len(), 100);
+}

@@ -9,7 +9,7 @@ local problem = check_budget(take_text())
 if problem then return problem end
 local acknowledged, total, held, enclosing = take(), take(), take(), take()
 
-local reply = { now, 0, 0 }
+local reply = { now, 0, 0, math.max(fields.limit - fields.spent, 0) }
 local progress = split(redis.call('GET', progress_key) or join({ 0, acknowledged }))
 if serial <= progress[1] then return reply end -- Overtaken: its sender has given up on it.
 redis.call('SET', progress_key, join({ serial, total }), 'EX', PROGRESS_LIFETIME_S)
@@ -36,6 +36,7 @@ for id, holder in pairs(holders) do
 end
 
 local unspent = math.max(fields.limit - spent, 0)
+reply[4] = unspent
 while has_more() do
   local least, most, is_inner = take(), take(), take() == 1
   local left = math.max(unspent - (is_inner and all_enclosing or 0), 0)

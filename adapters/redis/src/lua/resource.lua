@@ -9,7 +9,7 @@ local me, serial, lease = 'holder:' .. take_text(), take(), take()
 local permits, held, pause = take(), take(), take()
 local requests, tokens = Meter.take('requests'), Meter.take('tokens')
 
-local reply = { now, 0, 0 }
+local reply = { now, 0, 0, permits }
 local mine = holders[me] or { 0, 0, 0, 0, 0, 0 }
 if serial <= mine[3] then return reply end -- Overtaken: its sender has given up on it.
 local since = mine[4] > now and mine[5] or now
@@ -39,6 +39,8 @@ end
 -- A process would otherwise keep its permits for ever, since it is the first to know of each that
 -- it frees. So it leaves room for those that hold fewer, or as many and have waited their turn.
 local function has_room(weight)
+  -- A task that has borrowed its permits takes none, and the other processes may be waiting for it.
+  if weight == 0 then return true end
   local free = permits - others_held - held
   for _, other in ipairs(waiting) do
     local is_overdue = other.since < since and other.since + TURN <= now

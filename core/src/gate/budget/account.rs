@@ -2,7 +2,7 @@
 
 use core::ops::RangeInclusive;
 
-use hashbrown::HashTable;
+use slab::Slab;
 
 use super::Measure;
 use super::measure::{Charge, unpriced};
@@ -11,10 +11,7 @@ use crate::gate::{Outcome, Pass, Refusal, Request};
 /// How many more attempts with no estimate may run at once for each one whose usage is known.
 const WIDENING: u64 = 3;
 
-/// The pass of an attempt with no estimate. Any other pass is the amount reserved.
-const GUESSED: u64 = u64::MAX;
-
-/// One process's books for a budget, without the limit. With it, a gate that keeps a budget
+/// One process's account of a budget, without the limit. With it, a gate that keeps a budget
 /// elsewhere counts as [`Budget`](crate::Budget) does.
 #[derive(Debug)]
 pub struct Account {
@@ -22,37 +19,28 @@ pub struct Account {
     spent: u64,
     /// The estimates of running attempts.
     reserved: u64,
-    /// The part of `reserved` that enclosing tasks hold.
+    /// The part of `reserved` that is held by tasks which await an inner run.
     enclosing: u64,
     /// Running attempts with no estimate. Each stands for the largest usage seen.
     guesses: u64,
-    holds: HashTable<Hold>,
+    /// A pass is an index into this.
+    reservations: Slab<Reservation>,
     history: History,
     has_seen_unpriced: bool,
 }
 
-/// One attempt's request, as an [`Account`] has read it.
+/// One attempt's request, to a budget.
 #[derive(Clone, Copy, Debug)]
 pub struct Claim {
-    holder: usize,
+    /// Absent for a guess.
     need: Option<u64>,
-    is_inner: bool,
 }
 
-/// What one task's running attempts have reserved.
-#[derive(Debug, Default)]
-struct Hold {
-    holder: usize,
-    attempts: u32,
-    reserved: u64,
-    guesses: u64,
-    /// It awaits a run on this budget. That run's tasks are counted in place of its guesses.
+#[derive(Debug)]
+struct Reservation {
+    need: Option<u64>,
+    /// Its attempt awaits an inner run. If it is a guess, that run's tasks are counted in its place.
     encloses: bool,
-}
-
-/// Holders are addresses, so a multiplication spreads them well enough.
-fn hash(holder: usize) -> u64 {
-    (holder as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(26)
 }
 
 /// What attempts with no estimate have turned out to use.
@@ -68,27 +56,30 @@ struct History {
 }
 
 impl Claim {
+    /// Reads a request to a budget that counts `measure`.
+    ///
+    /// # Errors
+    /// If cost is counted and the estimate has calls with no price.
+    #[inline]
+    pub fn new(measure: Measure, request: &Request<'_>) -> Result<Self, Refusal> {
+        Ok(Self { need: measure.need(request.estimate())? })
+    }
+
     /// Whether the attempt has no estimate of what is counted.
     pub fn is_guess(&self) -> bool {
         self.need.is_none()
     }
 
-    /// Whether it is awaited by a task that holds a reservation. It must then not wait for any
-    /// of the [enclosing](Account::enclosing) amount: two enclosing tasks could each be waiting
-    /// for the other's refund.
-    pub fn is_inner(&self) -> bool {
-        self.is_inner
-    }
-
-    pub(super) fn is_free(&self) -> bool {
-        self.need == Some(0)
+    /// The least that must be free for the attempt ever to start.
+    pub fn least(&self) -> u64 {
+        self.need.unwrap_or(1)
     }
 }
 
 impl Account {
-    /// Books with nothing spent.
+    /// An account with nothing spent.
     pub fn new(measure: Measure) -> Self {
-        let (holds, history) = Default::default();
+        let (reservations, history) = Default::default();
         let (spent, reserved, enclosing, guesses) = (0, 0, 0, 0);
         Self {
             measure,
@@ -96,15 +87,10 @@ impl Account {
             reserved,
             enclosing,
             guesses,
-            holds,
+            reservations,
             history,
             has_seen_unpriced: false,
         }
-    }
-
-    /// Whether this [holder](crate::gate::Request::holder) has a reservation.
-    pub fn is_held_by(&self, holder: usize) -> bool {
-        self.holds.find(hash(holder), |hold| hold.holder == holder).is_some()
     }
 
     /// What ended attempts were charged.
@@ -117,7 +103,7 @@ impl Account {
         self.reserved.saturating_add(self.guesses.saturating_mul(self.history.largest))
     }
 
-    /// The part of [`reserved`](Self::reserved) held by tasks that await a run on this budget.
+    /// The part of [`reserved`](Self::reserved) held by tasks that await an inner run.
     pub fn enclosing(&self) -> u64 {
         self.enclosing
     }
@@ -133,35 +119,20 @@ impl Account {
 
     pub(super) fn is_untouched(&self) -> bool {
         self.spent == 0
-            && self.holds.is_empty()
+            && self.reservations.is_empty()
             && self.history.owed == 0
             && !self.has_seen_unpriced
     }
 
-    /// Reads a request, and notes which tasks enclose it.
-    ///
-    /// # Errors
-    /// If cost is counted and the estimate has calls with no price.
-    #[inline]
-    pub fn claim(&mut self, request: &Request<'_>) -> Result<Claim, Refusal> {
-        let need = self.measure.need(request.estimate())?.map(|need| need.min(GUESSED - 1));
-        let mut is_inner = request.is_inside_holder();
-        for &ancestor in request.ancestors() {
-            is_inner |= self.enclose(ancestor);
+    /// Notes that the attempt with this pass awaits an inner run, and gives what it keeps from
+    /// others. A guess keeps nothing from then on, since the inner tasks make the calls.
+    pub fn enclose(&mut self, Pass(pass): &Pass) -> u64 {
+        let Some(reservation) = self.reservations.get_mut(*pass as usize) else { return 0 };
+        if !core::mem::replace(&mut reservation.encloses, true) {
+            self.enclosing += reservation.need.unwrap_or(0);
+            self.guesses -= u64::from(reservation.need.is_none());
         }
-        Ok(Claim { holder: request.holder(), need, is_inner })
-    }
-
-    /// Counts what `holder` has reserved as [enclosing](Self::enclosing), and says whether it has a
-    /// reservation. Call it when a task inside that holder waits at another budget.
-    pub fn enclose(&mut self, holder: usize) -> bool {
-        let found = self.holds.find_mut(hash(holder), |hold| hold.holder == holder);
-        let Some(hold) = found else { return false };
-        if !core::mem::replace(&mut hold.encloses, true) {
-            self.enclosing += hold.reserved;
-            self.guesses -= hold.guesses;
-        }
-        true
+        reservation.need.unwrap_or(0)
     }
 
     /// From the least that must be left for the attempt to start, to what it would reserve. With
@@ -187,38 +158,25 @@ impl Account {
     /// Sets the claim's amount aside. All that is reserved must fit a `u64`.
     #[inline]
     pub fn reserve(&mut self, claim: &Claim) -> Pass {
-        let holder = claim.holder;
-        let entry =
-            self.holds.entry(hash(holder), |hold| hold.holder == holder, |it| hash(it.holder));
-        let hold = entry.or_insert(Hold { holder, ..Hold::default() }).into_mut();
-        let (amount, guesses) = (claim.need.unwrap_or(0), u64::from(claim.is_guess()));
-        hold.attempts += 1;
-        hold.reserved += amount;
-        hold.guesses += guesses;
-        self.reserved += amount;
-        if hold.encloses {
-            self.enclosing += amount;
-        } else {
-            self.guesses += guesses;
-        }
-        Pass(claim.need.unwrap_or(GUESSED))
+        self.reserved += claim.need.unwrap_or(0);
+        self.guesses += u64::from(claim.is_guess());
+        Pass(self.reservations.insert(Reservation { need: claim.need, encloses: false }) as u64)
     }
 
     /// Undoes [`reserve`](Self::reserve), for a pass that no task was given.
-    pub fn withdraw(&mut self, claim: &Claim) {
-        self.release(claim.holder, claim.need);
+    pub fn withdraw(&mut self, pass: Pass) {
+        self.release(pass);
     }
 
     /// Replaces a reservation by what the attempt is charged, and returns that.
     #[inline]
-    pub fn settle(&mut self, Pass(pass): Pass, outcome: &Outcome<'_>) -> u64 {
-        let need = (pass != GUESSED).then_some(pass);
-        let enclosed = self.release(outcome.holder(), need);
+    pub fn settle(&mut self, pass: Pass, outcome: &Outcome<'_>) -> u64 {
+        let Some(Reservation { need, encloses }) = self.release(pass) else { return 0 };
         let used = match (self.measure.charge(outcome), need) {
             (Charge::Nothing, _) => 0,
             (Charge::AtLeast(part), Some(need)) => part.max(need),
             (Charge::Exact(used), Some(_)) => used,
-            (Charge::Exact(used) | Charge::AtLeast(used), None) if enclosed => used,
+            (Charge::Exact(used) | Charge::AtLeast(used), None) if encloses => used,
             (Charge::Exact(used), None) => self.history.learn(used),
             (Charge::AtLeast(part), None) => self.history.guess(part),
         };
@@ -227,26 +185,17 @@ impl Account {
         used
     }
 
-    /// Returns whether the holder enclosed a run.
-    fn release(&mut self, holder: usize, need: Option<u64>) -> bool {
-        let found = self.holds.find_entry(hash(holder), |hold| hold.holder == holder);
-        let Ok(mut entry) = found else { return false };
-        let hold = entry.get_mut();
-        let (amount, guesses) = (need.unwrap_or(0), u64::from(need.is_none()));
-        hold.attempts -= 1;
-        hold.reserved -= amount;
-        hold.guesses -= guesses;
+    #[inline]
+    fn release(&mut self, Pass(pass): Pass) -> Option<Reservation> {
+        let reservation = self.reservations.try_remove(pass as usize)?;
+        let amount = reservation.need.unwrap_or(0);
         self.reserved -= amount;
-        let encloses = hold.encloses;
-        if encloses {
+        if reservation.encloses {
             self.enclosing -= amount;
         } else {
-            self.guesses -= guesses;
+            self.guesses -= u64::from(reservation.need.is_none());
         }
-        if hold.attempts == 0 {
-            entry.remove();
-        }
-        encloses
+        Some(reservation)
     }
 }
 

@@ -1,8 +1,8 @@
 //! Budgets of tokens, cost and calls.
 
 mod account;
+mod gate;
 mod measure;
-mod queue;
 
 use core::fmt;
 use core::marker::PhantomData;
@@ -11,8 +11,9 @@ pub use account::{Account, Claim};
 pub use measure::{Amount, Measure};
 
 use super::GateHandle;
+use super::local::LocalGate;
 use crate::{Money, Name};
-use queue::BudgetGate;
+use gate::BudgetGate;
 
 /// An allowance of tokens, calls or, as `Budget<Money>`, cost. Clones are the same budget.
 ///
@@ -91,17 +92,17 @@ impl<A: Amount> Budget<A> {
 
     /// Counts `amount` as spent, as when a run resumes. A parent is not charged for it.
     pub fn already_spent(self, amount: A) -> Self {
-        self.gate.update(|books| books.account.add_spent(amount.units()));
+        self.gate.update(|waitlist| waitlist.limit.account.add_spent(amount.units()));
         self
     }
 
     fn read(&self, figure: impl FnOnce(&Account) -> u64) -> A {
-        A::from_units(figure(&self.gate.books.lock().account))
+        A::from_units(figure(&self.gate.shared.waitlist.lock().limit.account))
     }
 
     /// The whole allowance.
     pub fn limit(&self) -> A {
-        A::from_units(self.gate.limit)
+        A::from_units(self.gate.shared.limit)
     }
 
     /// What has been charged for attempts that have ended.
@@ -117,7 +118,11 @@ impl<A: Amount> Budget<A> {
     /// What is neither spent nor reserved. A parent may have less.
     pub fn remaining(&self) -> A {
         self.read(|account| {
-            self.gate.limit.saturating_sub(account.spent()).saturating_sub(account.reserved())
+            self.gate
+                .shared
+                .limit
+                .saturating_sub(account.spent())
+                .saturating_sub(account.reserved())
         })
     }
 }

@@ -8,38 +8,25 @@ use crate::gate::{Pass, Request};
 pub(crate) struct Caller {
     pub(crate) weight: usize,
     pub(crate) tokens: Option<u64>,
-    /// Equal for tasks of one run, which are polled together or not at all.
-    pub(crate) run: usize,
-    /// How many lanes its run is awaited inside.
-    pub(crate) depth: u64,
     pub(crate) began: Nanos,
     pub(crate) deadline: Nanos,
     pub(crate) patience: Nanos,
     pub(crate) is_timed: bool,
-    pub(crate) is_retry: bool,
-    pub(crate) has_waited: bool,
     pub(crate) avoids_throttling: bool,
 }
 
 impl Caller {
-    /// The time, and the caller.
-    pub(crate) fn of(request: &mut Request<'_>) -> (Option<Nanos>, Self) {
-        let now = request.host.now();
-        let terms = request.host.terms();
-        let caller = Self {
+    pub(crate) fn of(request: &Request<'_>) -> Self {
+        let terms = request.terms;
+        Self {
             weight: request.weight() as usize,
             tokens: request.estimate().map(|usage| usage.total_tokens()),
-            run: core::ptr::from_ref(terms).addr(),
-            depth: terms.ancestors.len() as u64,
             began: terms.began,
             deadline: terms.deadline,
             patience: nanos(terms.patience),
-            is_timed: now.is_some(),
-            is_retry: request.is_retry(),
-            has_waited: request.has_waited(),
+            is_timed: request.is_timed(),
             avoids_throttling: request.avoids_throttling(),
-        };
-        (now, caller)
+        }
     }
 }
 

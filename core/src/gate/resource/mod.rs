@@ -1,26 +1,21 @@
 //! `Resource`: permits, fair shares, rates and throttling behind one gate.
 //!
-//! `door` has the atomics, the lock and the wakers, and `lease` is a run's short way through it.
-//! Every other file is a plain state machine that is given the time: `state` decides who may start,
-//! from `queue` and `limits`, which joins `meter`, `headroom`, `throttle` and `latency`.
+//! `permits` has the arithmetic, and joins it with what `control` knows of the service. `gate` puts
+//! that behind a lock and a waitlist, with a fast path around both.
 
-mod door;
-mod lease;
-mod queue;
-mod state;
+mod gate;
+mod permits;
 
 use core::fmt;
 use core::time::Duration;
 
+use super::control::LatencyWindow;
+use super::local::LocalGate;
 use super::{GateHandle, Rate};
 use crate::Name;
 use crate::clock::nanos;
 use crate::pool::check_limit;
-use crate::sync::Arc;
-use door::Shared;
-
-pub(super) use door::Door;
-pub(crate) use lease::Lease;
+use gate::ResourceGate;
 
 /// A named limit on calls in flight, shared between tasks, runners and threads.
 ///
@@ -28,8 +23,7 @@ pub(crate) use lease::Lease;
 /// [`Verdict::Throttled`](crate::Verdict::Throttled). Clones are the same resource, and every
 /// setting applies to all of them.
 ///
-/// A task that holds a permit must not await other tasks that need the same resource: once all
-/// permits are held that way, none comes back. Name the resource on the inner tasks only.
+/// A task that awaits an inner run lends that run its permits, so both may use the same resource.
 ///
 /// ```
 /// use core::time::Duration;
@@ -50,7 +44,7 @@ pub(crate) use lease::Lease;
 #[derive(Clone)]
 #[must_use = "a resource limits nothing until a runner or a task uses it"]
 pub struct Resource {
-    shared: Arc<Shared>,
+    gate: ResourceGate,
     handle: GateHandle,
 }
 
@@ -62,8 +56,56 @@ impl Resource {
     #[track_caller]
     pub fn new(name: impl Into<Name>, permits: usize) -> Self {
         check_limit(permits);
-        let shared = Arc::new(Shared::new(name.into(), permits));
-        Self { handle: GateHandle::of_resource(Door(shared.clone())), shared }
+        let gate = ResourceGate::new(name.into(), permits);
+        Self { handle: GateHandle::new(gate.clone()), gate }
+    }
+
+    /// Changes how many calls may run at once, while tasks run. With fewer than are in use, running
+    /// attempts go on, and no other starts until there is room.
+    ///
+    /// ```
+    /// let backend = fanlane::Resource::new("backend", 64);
+    /// backend.set_permits(128);
+    /// assert_eq!(backend.permits(), 128);
+    /// ```
+    ///
+    /// # Panics
+    /// If `permits` is 0.
+    #[track_caller]
+    pub fn set_permits(&self, permits: usize) {
+        check_limit(permits);
+        self.gate.update(|waitlist| {
+            self.gate.counter.set_total(permits);
+            waitlist.wake_refused();
+        });
+        // Another thread may be setting it too, and both must leave the later number here.
+        let mut told = None;
+        while told != Some(self.permits()) {
+            self.gate.shared.capacity.set_total(*told.insert(self.permits()) as u64);
+        }
+    }
+
+    /// Lets at most `tasks` wait. When one more comes, the last waiter of the tenant that has the
+    /// most fails at once with [`FailureKind::Overloaded`](crate::FailureKind::Overloaded). So a
+    /// tenant that floods the queue sheds only its own tasks.
+    ///
+    /// ```
+    /// use core::time::Duration;
+    /// use fanlane::{Clock, FailureKind, Resource, task, testing::VirtualClock};
+    ///
+    /// let clock = &VirtualClock::new();
+    /// let runner = clock.runner().using(Resource::new("backend", 1).max_waiting(1));
+    /// let call = |n: u32| task(n, |_| async { Ok::<_, ()>(clock.sleep(Duration::from_secs(1)).await) });
+    /// let settled = clock.block_on(runner.parallel((0..3).map(call)));
+    /// assert!(settled[1].is_ok());
+    /// assert_eq!(settled[2].result().unwrap_err().kind(), FailureKind::Overloaded);
+    /// ```
+    pub fn max_waiting(self, tasks: usize) -> Self {
+        self.gate.update(|waitlist| {
+            waitlist.max_waiting = tasks;
+            waitlist.shed_excess();
+        });
+        self
     }
 
     /// Also limits how fast calls start. It replaces an earlier rate; [`Rate::and`] joins two.
@@ -74,7 +116,10 @@ impl Resource {
 
     /// Changes the rate while tasks run. Recent starts count against the new one.
     pub fn set_rate(&self, rate: Rate) {
-        self.shared.update(|state, _| state.set_rate(rate));
+        self.gate.update(|waitlist| {
+            let now = waitlist.now();
+            waitlist.limit.limits.set_rate(rate, now);
+        });
     }
 
     /// Gives `tenant` this many shares while tenants compete. The default is 1.
@@ -95,7 +140,7 @@ impl Resource {
     pub fn set_share(&self, tenant: impl Into<Name>, shares: u32) {
         assert!(shares > 0, "a tenant's share must be at least 1");
         let tenant = tenant.into();
-        self.shared.update(|state, _| state.queue.set_share(tenant, shares));
+        self.gate.update(|waitlist| waitlist.queue().set_share(tenant, shares));
     }
 
     /// Runs fewer calls at once while most take longer than `target`, and more again, up to the
@@ -106,7 +151,8 @@ impl Resource {
     #[track_caller]
     pub fn adapt_to_latency(self, target: Duration) -> Self {
         assert!(!target.is_zero(), "a latency target must be longer than zero");
-        self.shared.update(|state, _| state.adapt_to_latency(nanos(target)));
+        let window = LatencyWindow::new(nanos(target), self.permits());
+        self.gate.update(|waitlist| waitlist.limit.limits.latency = Some(window));
         self
     }
 
@@ -119,18 +165,22 @@ impl Resource {
 
     /// The name in events, reports and refusals.
     pub fn name(&self) -> &str {
-        &self.shared.name
+        &self.gate.shared.name
     }
 
-    /// How many permits running attempts hold. While a run makes its next task, that may include
-    /// the permits of the last one, which it is about to pass on.
+    /// How many calls may run at once.
+    pub fn permits(&self) -> usize {
+        self.gate.counter.total()
+    }
+
+    /// How many permits are taken.
     pub fn in_use(&self) -> usize {
-        self.shared.in_use()
+        self.gate.counter.in_use()
     }
 
     /// How many attempts wait to start.
     pub fn waiting(&self) -> usize {
-        self.shared.inspect(|state| state.queue.len()).unwrap_or(0)
+        self.gate.inspect(|waitlist| waitlist.waiting()).unwrap_or(0)
     }
 }
 
@@ -150,7 +200,7 @@ impl fmt::Debug for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Resource")
             .field("name", &self.name())
-            .field("permits", &self.shared.permits)
+            .field("permits", &self.permits())
             .field("in_use", &self.in_use())
             .field("waiting", &self.waiting())
             .finish_non_exhaustive()

@@ -7,7 +7,7 @@ use core::task::{Context, Poll};
 use super::inputs::Read;
 use super::node::Cell;
 use super::outcome::{Disclosure, Entries};
-use crate::work::{Attempted, Call, Signal};
+use crate::work::{Attempted, Call, Commit, Committed, Lookup, Signal};
 use crate::{Name, Task, Work};
 
 /// A node as its graph sees it. The value goes to the node's cell, not through the graph.
@@ -88,13 +88,22 @@ impl<R, F, W: Work<Output = T>, T> Work for Vertex<R, F, W, T> {
         self.started().0.signal(signal);
     }
 
-    fn poll_shared(
+    fn poll_lookup(
         self: Pin<&mut Self>,
         call: &mut Call<'_>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Attempted<Self::Output, W::Error>>> {
+    ) -> Poll<Lookup<Self::Output, W::Error>> {
         let (work, cell) = self.started();
-        work.poll_shared(call, cx).map_ok(|value| deliver(value, cell))
+        work.poll_lookup(call, cx)
+            .map(|found| found.map(|result| result.map(|value| deliver(value, cell))))
+    }
+
+    fn poll_commit(
+        self: Pin<&mut Self>,
+        commit: &Commit<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Committed> {
+        self.started().0.poll_commit(commit, cx)
     }
 }
 

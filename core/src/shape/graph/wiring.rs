@@ -8,7 +8,7 @@ use core::{fmt, mem};
 
 use super::Outcome;
 use super::node::GraphId;
-use super::outcome::{Entries, Entry};
+use super::outcome::{Disclosure, Entries, Entry};
 use super::vertex::Erased;
 use crate::cancel::{Force, Halt};
 use crate::pool::{Dry, Next};
@@ -58,7 +58,7 @@ pin_project_lite::pin_project! {
     /// One node in a lane. `W` is its boxed code.
     pub struct NodeJob<W, E> {
         #[pin]
-        attempts: TaskJob<W, E>,
+        attempts: TaskJob<W, Option<Box<Disclosure>>, E>,
         index: u32,
         waited_for: Option<u32>,
         halt: Option<Box<Halt>>,

@@ -1,13 +1,14 @@
 //! The work of a cached task.
 
+use core::mem;
 use core::pin::Pin;
 use core::task::{Context, Poll, Waker, ready};
 
-use super::flights::{Obstacle, Role, Ticket};
+use super::flights::{Advice, Member};
 use super::{Answer, Cache, CacheKey};
 use crate::clock::{Nanos, nanos};
 use crate::sync::Arc;
-use crate::work::{Attempted, Call, Signal, Work};
+use crate::work::{Attempted, Call, Commit, Committed, Lookup, Sharing, Signal, Work};
 use crate::{Failure, FailureKind, Task};
 
 impl<W: Work<Output = T, Error = E>, T: Clone, E> Task<W> {
@@ -15,22 +16,22 @@ impl<W: Work<Output = T, Error = E>, T: Clone, E> Task<W> {
     ///
     /// Such a hit makes no attempt, passes no gate and has no usage. A value is shared only once
     /// it has passed all its task's validators, and a hit must pass those added after this call.
-    /// If the task that makes the call fails or is dropped, one that was waiting takes over.
+    /// If the task that makes the call fails or is dropped, one that was waiting takes over. If
+    /// that one fails an attempt too, all the others make their own calls.
     ///
     /// Tasks made by [`once`](crate::once) or given an
     /// [idempotency key](Self::idempotency_key) ignore it.
-    pub fn cached(mut self, cache: &Cache<T>, key: CacheKey) -> Task<Cached<W, T>> {
-        self.spec.shared = true;
+    pub fn cached(self, cache: &Cache<T>, key: CacheKey) -> Task<Cached<W, T>> {
         let routes = self.spec.rare.as_ref().map_or(0, |rare| rare.fallbacks.len());
         let part = Part {
             cache: cache.clone(),
             key: Arc::new(key),
-            ticket: None,
+            member: None,
             stage: Stage::Looking,
+            has_failed: false,
             candidate: None,
-            obstacle: Obstacle::default(),
         };
-        self.wrap(|work| Cached { work, part, routes })
+        self.wrap(|work| Cached { work, part, routes }).with_lookup()
     }
 }
 
@@ -54,96 +55,115 @@ enum Stage {
     /// It has no value from this cache, and has not started an attempt.
     Missed,
     Calling,
+    /// It has turned to a fallback that the key does not cover.
+    Left,
 }
 
 /// One task's part in a cache.
 struct Part<T> {
     cache: Cache<T>,
     key: Arc<CacheKey>,
-    /// Present while the cache may hold something under it.
-    ticket: Option<Ticket>,
+    member: Option<Member>,
     stage: Stage,
+    /// Whether an attempt of its own has failed.
+    has_failed: bool,
     /// The last attempt's value, until it is accepted or rejected.
     candidate: Option<Answer<T>>,
-    /// What the cache was last told that this task waits for.
-    obstacle: Obstacle,
 }
 
 impl<T: Clone> Part<T> {
-    fn look_up(&mut self, now: Nanos, waker: &Waker) -> Poll<Option<Arc<Answer<T>>>> {
-        let mut store = self.cache.store.lock();
-        let ticket = *self.ticket.get_or_insert_with(|| {
-            store.tickets_issued += 1;
-            store.tickets_issued
-        });
-        let delivered = store.delivered.remove(&ticket);
-        if let Some(answer) = delivered.or_else(|| store.shelf.get(&self.key, now).cloned()) {
-            self.stage = Stage::Served;
-            return Poll::Ready(Some(answer));
-        }
-        let role = store.flights.join(&self.key, ticket, waker);
-        drop(store);
-        if let Role::Follower(obstacle) = role {
-            if !obstacle.may_wait_for(waker) {
-                return Poll::Pending;
+    /// Gives a kept or shared answer, or `None` if the task has to make its call.
+    fn look_up(
+        &mut self,
+        now: Nanos,
+        sharing: &mut Sharing,
+        waker: &Waker,
+    ) -> Poll<Option<Arc<Answer<T>>>> {
+        loop {
+            let advice = self.cache.update(|store, woken| {
+                if self.member.is_none() {
+                    if let Some(answer) = store.kept(&self.key, now) {
+                        return Advice::Take(answer);
+                    }
+                }
+                let member = self.member.get_or_insert_with(|| store.flights.join(&self.key));
+                let must_call_alone =
+                    member.is_following() && mem::take(&mut sharing.must_call_alone);
+                store.flights.advise(member, (must_call_alone, waker), woken)
+            });
+            match advice {
+                Advice::Follow(lead) => {
+                    sharing.follows = Some((lead, self.key.operation.clone()));
+                    return Poll::Pending;
+                }
+                Advice::StartOver => self.leave_flight(),
+                Advice::Take(answer) => {
+                    self.leave_flight();
+                    return Poll::Ready(Some(answer));
+                }
+                Advice::Lead(lead) => {
+                    sharing.leads.push(lead);
+                    return Poll::Ready(None);
+                }
+                Advice::CallAlone => return Poll::Ready(None),
             }
-            self.cache.update(|store, woken| store.flights.leave(&self.key, ticket, woken));
         }
-        self.stage = Stage::Missed;
-        Poll::Ready(None)
     }
 
     fn begin_call(&mut self) {
-        let stage = core::mem::replace(&mut self.stage, Stage::Calling);
-        if stage != Stage::Calling && self.ticket.is_some() {
+        if matches!(self.stage, Stage::Missed | Stage::Served) {
+            self.stage = Stage::Calling;
             self.cache.store.lock().misses += 1;
         }
     }
 
     fn propose(&mut self, value: &T, call: &Call<'_>) {
-        if self.ticket.is_some() && !call.has_side_effect() {
+        if self.member.is_some() && !call.has_side_effect() {
             let served_by = call.notes.as_ref().and_then(|notes| notes.served_by.clone());
             self.candidate = Some(Answer { value: value.clone(), served_by });
         }
     }
 
     fn accept(&mut self, now: Nanos) {
-        let Some(ticket) = self.ticket else { return };
         let answer = self.candidate.take().map(Arc::new);
         let _displaced = self.cache.update(|store, woken| {
             store.hits += u64::from(self.stage == Stage::Served);
-            let answer = answer.as_ref().filter(|_| store.flights.is_led_by(&self.key, ticket))?;
-            let followers = store.flights.end(&self.key, woken);
-            store.delivered.extend(followers.into_iter().map(|ticket| (ticket, answer.clone())));
+            let (member, answer) = (self.member.as_ref()?, answer.as_ref()?);
             let expires = now.saturating_add(self.cache.lifetime);
-            store.shelf.insert(self.key.clone(), answer.clone(), expires)
+            store
+                .flights
+                .answer(member, answer, woken)
+                .then(|| store.keep(&self.key, answer, expires))
         });
-        self.withdraw();
+        self.leave_flight();
+    }
+
+    fn step_back(&mut self) {
+        if let Some(member) = &mut self.member {
+            self.cache.update(|store, woken| store.flights.step_back(member, false, woken));
+        }
+    }
+
+    fn fail(&mut self, kind: FailureKind) {
+        (self.candidate, self.has_failed) = (None, true);
+        // Throttling says nothing about this read, and more calls would only add to it.
+        if let Some(member) = self.member.as_ref().filter(|_| kind != FailureKind::Throttled) {
+            self.cache.update(|store, woken| store.flights.note_failure(member, woken));
+        }
     }
 }
 
 impl<T> Part<T> {
-    fn set_obstacle(&mut self, obstacle: Obstacle) {
-        let Some(ticket) = self.ticket.filter(|_| !self.obstacle.is(&obstacle)) else { return };
-        self.obstacle.clone_from(&obstacle);
-        self.cache.update(|store, woken| {
-            store.flights.set_obstacle((&self.key, ticket), obstacle, woken)
-        });
-    }
-
-    fn withdraw(&mut self) {
-        self.set_obstacle(Obstacle::default());
-        let Some(ticket) = self.ticket.take() else { return };
-        self.cache.update(|store, woken| {
-            store.flights.leave(&self.key, ticket, woken);
-            store.delivered.remove(&ticket)
-        });
+    fn leave_flight(&mut self) {
+        if let Some(member) = self.member.take() {
+            self.cache.update(|store, woken| store.flights.leave(member, self.has_failed, woken));
+        }
     }
 }
 
 impl<T> Drop for Part<T> {
     fn drop(&mut self) {
-        self.withdraw();
+        self.leave_flight();
     }
 }
 
@@ -158,10 +178,6 @@ impl<W: Work<Output = T>, T: Clone> Work for Cached<W, T> {
     ) -> Poll<Attempted<T, W::Error>> {
         let this = self.project();
         this.part.begin_call();
-        this.part.set_obstacle(Obstacle {
-            is_run: call.spec.is_some_and(|spec| spec.nested),
-            ..Obstacle::default()
-        });
         let value = ready!(this.work.poll(call, cx))?;
         this.part.propose(&value, call);
         Poll::Ready(Ok(value))
@@ -170,46 +186,67 @@ impl<W: Work<Output = T>, T: Clone> Work for Cached<W, T> {
     fn signal(self: Pin<&mut Self>, signal: &mut Signal<'_>) {
         let this = self.project();
         this.work.signal(signal);
-        match *signal {
-            Signal::Accepted { now } => this.part.accept(nanos(now)),
-            Signal::Waiting { gate, frees_lane: needs_lane } => {
-                this.part.set_obstacle(Obstacle {
-                    gate: Some(gate.clone()),
-                    needs_lane,
-                    is_run: false,
-                });
+        match signal {
+            Signal::Failed(feedback) => this.part.fail(feedback.kind()),
+            Signal::Deferred => this.part.step_back(),
+            Signal::FallBack(route) if *route > *this.routes => {
+                this.part.leave_flight();
+                this.part.stage = Stage::Left;
             }
-            Signal::Failed(_) => this.part.candidate = None,
-            Signal::FallBack(route) if route > *this.routes => this.part.withdraw(),
             _ => {}
         }
     }
 
-    fn poll_shared(
+    fn poll_lookup(
         self: Pin<&mut Self>,
         call: &mut Call<'_>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<Attempted<T, W::Error>>> {
+    ) -> Poll<Lookup<T, W::Error>> {
         let this = self.project();
-        if call.has_side_effect() {
-            return Poll::Ready(None);
-        }
-        if call.now.is_none() && this.part.cache.expires() {
-            return Poll::Ready(Some(Err(Failure::new(FailureKind::NoClock)
+        let (part, now) = (this.part, call.now);
+        let has_side_effect = call.has_side_effect();
+        if now.is_none() && part.cache.expires() && !has_side_effect {
+            return Poll::Ready(Lookup::Found(Err(Failure::new(FailureKind::NoClock)
                 .with_reason("an untimed runner cannot tell when a cached result expires"))));
         }
-        if this.part.stage == Stage::Looking {
-            if let Some(answer) = ready!(this.part.look_up(call.now.unwrap_or(0), cx.waker())) {
-                answer.served_by.iter().for_each(|name| call.served_by(name));
-                return Poll::Ready(Some(Ok(answer.value.clone())));
+        // A member may be asked again, and then says again what it leads or follows.
+        let takes_part =
+            part.member.is_some() || (part.stage == Stage::Looking && !has_side_effect);
+        if let Some(sharing) = call.sharing.as_mut().filter(|_| takes_part) {
+            if let Some(answer) = ready!(part.look_up(now.unwrap_or(0), sharing, cx.waker())) {
+                part.stage = Stage::Served;
+                if let Some(name) = &answer.served_by {
+                    call.served_by(name);
+                }
+                return Poll::Ready(Lookup::Found(Ok(answer.value.clone())));
+            }
+            if part.stage == Stage::Looking {
+                part.stage = Stage::Missed;
             }
         }
-        // The work may have a cache of its own.
-        let found = ready!(this.work.poll_shared(call, cx));
-        if let Some(Ok(value)) = &found {
-            this.part.propose(value, call);
+        // The work may have a lookup of its own.
+        Poll::Ready(match ready!(this.work.poll_lookup(call, cx)) {
+            Lookup::Found(Ok(value)) => {
+                part.propose(&value, call);
+                Lookup::Found(Ok(value))
+            }
+            Lookup::Skipped if part.stage == Stage::Missed => Lookup::Missed,
+            other => other,
+        })
+    }
+
+    fn poll_commit(
+        self: Pin<&mut Self>,
+        commit: &Commit<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Committed> {
+        let this = self.project();
+        // Followers get the value only once the work has kept it too.
+        ready!(this.work.poll_commit(commit, cx))?;
+        if commit.is_accepted() {
+            this.part.accept(nanos(commit.now()));
         }
-        Poll::Ready(found)
+        Poll::Ready(Ok(()))
     }
 }
 

@@ -1,179 +1,236 @@
 //! The calls in flight: for each key one leader, and the tasks that wait for its result.
 
-use alloc::collections::{BTreeMap, btree_map::Entry};
+use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::task::Waker;
 
-use super::CacheKey;
-use crate::gate::GateHandle;
-use crate::pool::{enclosing_lanes, enclosing_pools};
+use slab::Slab;
+
+use super::{Answer, CacheKey};
 use crate::sync::Arc;
+use crate::tree::{Capacity, next_number};
+use crate::wait::{Rank, Sleepers, Ticket};
 
-/// Tells one cached task from the others, and orders them by arrival.
-pub(super) type Ticket = u64;
+/// One task's part in a flight. It must be given back with [`Flights::leave`].
+pub(super) struct Member {
+    flight: usize,
+    role: Role,
+}
 
-pub(super) enum Role {
+impl Member {
+    pub(super) fn is_following(&self) -> bool {
+        matches!(self.role, Role::Follower(_))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
     Leader,
-    Follower(Obstacle),
-    /// It makes its own call, because the leader may be waiting for it.
-    Loner,
+    Follower(Ticket),
+    /// It makes its own call beside any other.
+    Alone,
+    /// It waits for something else first, and gets a role when it asks for advice.
+    Undecided,
 }
 
-/// What a leader waits for besides its own call.
-#[derive(Clone, Default)]
-pub(super) struct Obstacle {
-    pub(super) gate: Option<GateHandle>,
-    /// It may have given up its lane, and need one that a follower's ancestor has.
-    pub(super) needs_lane: bool,
-    /// It is a whole run, whose tasks may wait for anything.
-    pub(super) is_run: bool,
+/// What a member should do now.
+pub(super) enum Advice<T> {
+    /// Make the call. Followers wait for this capacity.
+    Lead(Capacity),
+    Follow(Capacity),
+    CallAlone,
+    Take(Arc<Answer<T>>),
+    /// The flight has been disowned, so leave it and look again.
+    StartOver,
 }
 
-impl Obstacle {
-    pub(super) fn is(&self, other: &Self) -> bool {
-        let is_same_gate = match (&self.gate, &other.gate) {
-            (Some(own), Some(other)) => own.is(other),
-            (own, other) => own.is_none() && other.is_none(),
-        };
-        is_same_gate && (self.needs_lane, self.is_run) == (other.needs_lane, other.is_run)
+enum Status<T> {
+    Led,
+    /// The leader has left, and the first follower to be polled takes over.
+    Vacant,
+    /// The read keeps failing. If its followers went on leading in turn, the last would wait for
+    /// all the others to fail, so each makes its own call.
+    Scattered,
+    Answered(Arc<Answer<T>>),
+    Disowned,
+}
+
+struct Flight<T> {
+    key: Arc<CacheKey>,
+    status: Status<T>,
+    /// What the leader holds, as far as the tree is concerned.
+    lead: Capacity,
+    followers: Sleepers,
+    members: usize,
+    has_lost_a_leader: bool,
+}
+
+/// Methods put the wakers that they want woken or dropped in `woken`, for after the lock.
+pub(super) struct Flights<T> {
+    /// Those that a new task can join.
+    by_key: BTreeMap<Arc<CacheKey>, usize>,
+    /// A flight lasts until its last member leaves.
+    all: Slab<Flight<T>>,
+}
+
+impl<T> Flights<T> {
+    pub(super) fn new() -> Self {
+        Self { by_key: BTreeMap::new(), all: Slab::new() }
     }
 
-    /// Whether it may last until the follower with this waker has settled.
-    pub(super) fn may_wait_for(&self, follower: &Waker) -> bool {
-        let is_awaited = |lane| self.gate.as_ref().is_some_and(|it| it.gate().waits_for(lane));
-        let mut ancestors = enclosing_lanes(follower).skip(1);
-        ancestors.any(|lane| self.needs_lane || self.is_run || is_awaited(lane))
-    }
-}
-
-/// The lanes and pools that a task waits inside, apart from its own.
-fn surroundings(waker: &Waker) -> impl Iterator<Item = usize> {
-    enclosing_lanes(waker).skip(1).chain(enclosing_pools(waker).skip(1))
-}
-
-struct Flight {
-    obstacle: Obstacle,
-    leader: Ticket,
-    leader_lane: usize,
-    leader_pool: Option<usize>,
-    followers: BTreeMap<Ticket, Waker>,
-}
-
-impl Flight {
-    /// Has the followers that are inside other tasks look at the obstacle again.
-    fn wake_inner_followers(&self, woken: &mut Vec<Waker>) {
-        let is_inner = |waker: &&Waker| enclosing_lanes(waker).nth(1).is_some();
-        woken.extend(self.followers.values().filter(is_inner).cloned());
-    }
-}
-
-/// Methods put the wakers that they let go of in `woken`, to be woken outside the lock.
-#[derive(Default)]
-pub(super) struct Flights {
-    by_key: BTreeMap<Arc<CacheKey>, Flight>,
-    /// How many followers wait inside each lane and each pool.
-    waiting_within: BTreeMap<usize, usize>,
-}
-
-impl Flights {
     pub(super) fn len(&self) -> usize {
         self.by_key.len()
     }
 
-    /// Finds a task's role. It may be asked again, and a follower may then have become leader.
-    pub(super) fn join(&mut self, key: &Arc<CacheKey>, ticket: Ticket, waker: &Waker) -> Role {
-        let flight = self.by_key.entry(key.clone()).or_insert_with(|| Flight {
-            obstacle: Obstacle::default(),
-            leader: ticket,
-            leader_lane: waker.data().addr(),
-            leader_pool: enclosing_pools(waker).next(),
-            followers: BTreeMap::new(),
+    pub(super) fn join(&mut self, key: &Arc<CacheKey>) -> Member {
+        let index = *self.by_key.entry(key.clone()).or_insert_with(|| {
+            self.all.insert(Flight {
+                key: key.clone(),
+                status: Status::Vacant,
+                lead: Capacity::new(1),
+                followers: Sleepers::default(),
+                members: 0,
+                has_lost_a_leader: false,
+            })
         });
-        if flight.leader == ticket {
-            flight.obstacle.needs_lane = false;
-            return Role::Leader;
-        }
-        // A lane keeps one waker, whose clone runs no foreign code.
-        if let Entry::Vacant(place) = flight.followers.entry(ticket) {
-            let is_inside_leader = enclosing_lanes(waker).any(|lane| lane == flight.leader_lane);
-            let may_close_cycle = enclosing_lanes(waker).nth(1).is_some()
-                && self.waiting_within.contains_key(&flight.leader_lane);
-            if is_inside_leader || may_close_cycle {
-                return Role::Loner;
-            }
-            for outer in surroundings(place.insert(waker.clone())) {
-                *self.waiting_within.entry(outer).or_default() += 1;
-            }
-        }
-        let mut obstacle = flight.obstacle.clone();
-        // The leader's run frees a lane by itself unless some follower waits inside it.
-        obstacle.needs_lane &=
-            flight.leader_pool.is_some_and(|pool| self.waiting_within.contains_key(&pool));
-        Role::Follower(obstacle)
+        self.all[index].members += 1;
+        Member { flight: index, role: Role::Undecided }
     }
 
-    /// Sets a leader's obstacle, and returns one to drop outside the lock.
-    pub(super) fn set_obstacle(
+    /// With `must_call_alone`, a follower waits no longer. `waker` is that of the task's lane, whose
+    /// clone runs no foreign code.
+    pub(super) fn advise(
         &mut self,
-        (key, ticket): (&CacheKey, Ticket),
-        obstacle: Obstacle,
+        member: &mut Member,
+        (must_call_alone, waker): (bool, &Waker),
         woken: &mut Vec<Waker>,
-    ) -> Obstacle {
-        let flight = self.by_key.get_mut(key).filter(|flight| flight.leader == ticket);
-        let Some(flight) = flight else { return obstacle };
-        let old = core::mem::replace(&mut flight.obstacle, obstacle);
-        let may_block = flight.obstacle.gate.is_some() || flight.obstacle.is_run;
-        if may_block && !self.waiting_within.is_empty() {
-            flight.wake_inner_followers(woken);
-        }
-        old
-    }
-
-    pub(super) fn is_led_by(&self, key: &CacheKey, ticket: Ticket) -> bool {
-        self.by_key.get(key).is_some_and(|flight| flight.leader == ticket)
-    }
-
-    /// Takes a task out. The follower that has waited longest takes a leader's place.
-    pub(super) fn leave(&mut self, key: &CacheKey, ticket: Ticket, woken: &mut Vec<Waker>) {
-        let Some(flight) = self.by_key.get_mut(key) else { return };
-        let waker = if flight.leader != ticket {
-            flight.followers.remove(&ticket)
-        } else if let Some((heir, waker)) = flight.followers.pop_first() {
-            (flight.leader, flight.leader_lane) = (heir, waker.data().addr());
-            flight.leader_pool = enclosing_pools(&waker).next();
-            // Until it is polled, since a follower too can give up its lane.
-            flight.obstacle.needs_lane = true;
-            if flight.leader_pool.is_some_and(|pool| self.waiting_within.contains_key(&pool)) {
-                flight.wake_inner_followers(woken);
+    ) -> Advice<T> {
+        let flight = &mut self.all[member.flight];
+        let role = match (&flight.status, member.role) {
+            (_, Role::Leader | Role::Alone) => member.role,
+            (Status::Answered(answer), _) => return Advice::Take(answer.clone()),
+            (Status::Disowned, _) => return Advice::StartOver,
+            (Status::Vacant, _) => {
+                flight.status = Status::Led;
+                Role::Leader
             }
-            Some(waker)
-        } else {
-            self.by_key.remove(key);
-            None
+            (Status::Led, Role::Undecided) => {
+                let rank = Rank { arrival: next_number(), ..Rank::default() };
+                Role::Follower(flight.followers.push(rank, waker.clone()))
+            }
+            (Status::Led, Role::Follower(_)) if !must_call_alone => member.role,
+            (Status::Led | Status::Scattered, _) => Role::Alone,
         };
-        waker.into_iter().for_each(|waker| self.release(waker, woken));
-    }
-
-    /// Ends a flight, and gives the tickets of its followers.
-    pub(super) fn end(&mut self, key: &CacheKey, woken: &mut Vec<Waker>) -> Vec<Ticket> {
-        let followers = self.by_key.remove(key).into_iter().flat_map(|flight| flight.followers);
-        let (tickets, wakers): (_, Vec<_>) = followers.unzip();
-        wakers.into_iter().for_each(|waker| self.release(waker, woken));
-        tickets
-    }
-
-    pub(super) fn end_all(&mut self, woken: &mut Vec<Waker>) {
-        let flights = core::mem::take(self).by_key.into_values();
-        woken.extend(flights.flat_map(|flight| flight.followers.into_values()));
-    }
-
-    fn release(&mut self, follower: Waker, woken: &mut Vec<Waker>) {
-        for lane in surroundings(&follower) {
-            match self.waiting_within.get_mut(&lane) {
-                Some(count @ 2..) => *count -= 1,
-                _ => _ = self.waiting_within.remove(&lane),
-            }
+        if let (Role::Follower(ticket), true) = (member.role, member.role != role) {
+            woken.push(flight.followers.remove(ticket));
         }
-        woken.push(follower);
+        member.role = role;
+        match role {
+            Role::Leader => Advice::Lead(flight.lead.clone()),
+            Role::Follower(_) => Advice::Follow(flight.lead.clone()),
+            Role::Alone | Role::Undecided => Advice::CallAlone,
+        }
+    }
+
+    /// Ends a member's role. It stays in the flight, and so still gets the answer.
+    pub(super) fn step_back(
+        &mut self,
+        member: &mut Member,
+        has_failed: bool,
+        woken: &mut Vec<Waker>,
+    ) {
+        let flight = &mut self.all[member.flight];
+        match core::mem::replace(&mut member.role, Role::Undecided) {
+            Role::Follower(ticket) => woken.push(flight.followers.remove(ticket)),
+            Role::Leader if has_failed && flight.has_lost_a_leader => flight.scatter(woken),
+            Role::Leader if matches!(flight.status, Status::Led) => {
+                flight.status = Status::Vacant;
+                flight.has_lost_a_leader |= has_failed;
+            }
+            Role::Leader | Role::Alone | Role::Undecided => {}
+        }
+        if matches!(flight.status, Status::Vacant) {
+            // The first follower may be in a stream that nobody polls now. The newest seldom is.
+            woken.extend(flight.followers.first().into_iter().chain(flight.followers.newest()));
+        }
+    }
+
+    /// Notes a failed attempt. The first leader may have been unlucky, but if its successor fails
+    /// too, the read is likely to fail for everyone.
+    pub(super) fn note_failure(&mut self, member: &Member, woken: &mut Vec<Waker>) {
+        let flight = &mut self.all[member.flight];
+        if member.role == Role::Leader && flight.has_lost_a_leader {
+            flight.scatter(woken);
+        }
+    }
+
+    /// Gives a value to the followers, and says whether to keep it too. The first one counts.
+    pub(super) fn answer(
+        &mut self,
+        member: &Member,
+        answer: &Arc<Answer<T>>,
+        woken: &mut Vec<Waker>,
+    ) -> bool {
+        let flight = &mut self.all[member.flight];
+        // A task that calls alone in a flight that still has a leader may be inside that leader.
+        let counts = matches!(
+            (&flight.status, member.role),
+            (Status::Led, Role::Leader) | (Status::Scattered, _)
+        );
+        if counts {
+            flight.status = Status::Answered(answer.clone());
+            self.by_key.remove(&flight.key);
+            woken.extend(flight.followers.all());
+        }
+        counts
+    }
+
+    /// Takes a task out. It returns the flight's answer if that is to be dropped, after the lock.
+    pub(super) fn leave(
+        &mut self,
+        mut member: Member,
+        has_failed: bool,
+        woken: &mut Vec<Waker>,
+    ) -> Option<Arc<Answer<T>>> {
+        self.step_back(&mut member, has_failed, woken);
+        let flight = &mut self.all[member.flight];
+        flight.members -= 1;
+        if flight.members > 0 {
+            return None;
+        }
+        let flight = self.all.remove(member.flight);
+        match flight.status {
+            Status::Answered(answer) => return Some(answer),
+            Status::Disowned => {}
+            _ => _ = self.by_key.remove(&flight.key),
+        }
+        None
+    }
+
+    /// Has the result of the call in flight for `key` neither kept nor shared.
+    pub(super) fn disown(&mut self, key: &CacheKey, woken: &mut Vec<Waker>) {
+        if let Some(index) = self.by_key.remove(key) {
+            self.all[index].disown(woken);
+        }
+    }
+
+    pub(super) fn disown_all(&mut self, woken: &mut Vec<Waker>) {
+        for index in core::mem::take(&mut self.by_key).into_values() {
+            self.all[index].disown(woken);
+        }
+    }
+}
+
+impl<T> Flight<T> {
+    fn scatter(&mut self, woken: &mut Vec<Waker>) {
+        if matches!(self.status, Status::Led) {
+            self.status = Status::Scattered;
+            woken.extend(self.followers.all());
+        }
+    }
+
+    fn disown(&mut self, woken: &mut Vec<Waker>) {
+        self.status = Status::Disowned;
+        woken.extend(self.followers.all());
     }
 }

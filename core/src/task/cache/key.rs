@@ -57,7 +57,7 @@ impl Scope {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[must_use]
 pub struct CacheKey {
-    operation: Name,
+    pub(super) operation: Name,
     version: Name,
     scope: Scope,
     model: Option<Name>,

@@ -3,20 +3,20 @@
 mod cached;
 mod flights;
 mod key;
-mod shelf;
 
-use alloc::{collections::BTreeMap, vec::Vec};
+use alloc::vec::Vec;
 use core::fmt;
 use core::task::Waker;
 use core::time::Duration;
+
+use lru::LruCache;
 
 pub use key::{CacheKey, Scope};
 
 use crate::Name;
 use crate::clock::{NEVER, Nanos, nanos};
 use crate::sync::{Arc, Mutex};
-use flights::{Flights, Ticket};
-use shelf::Shelf;
+use flights::Flights;
 
 /// Lets identical reads share one call, and keeps successes for a time. Clones are the same
 /// cache, and may be used by several runners and threads.
@@ -60,14 +60,37 @@ struct Answer<T> {
     served_by: Option<Name>,
 }
 
+/// An answer, and when it expires.
+type Entry<T> = (Arc<Answer<T>>, Nanos);
+
 struct Store<T> {
-    shelf: Shelf<Arc<Answer<T>>>,
-    flights: Flights,
-    /// For followers that have not been polled since their leader succeeded.
-    delivered: BTreeMap<Ticket, Arc<Answer<T>>>,
-    tickets_issued: Ticket,
+    /// Bounded by `keep`, since a cache with a bound of its own would allocate for all of it at once.
+    entries: LruCache<Arc<CacheKey>, Entry<T>>,
+    capacity: usize,
+    flights: Flights<T>,
     hits: u64,
     misses: u64,
+}
+
+impl<T> Store<T> {
+    fn kept(&mut self, key: &CacheKey, now: Nanos) -> Option<Arc<Answer<T>>> {
+        self.entries.peek(key).filter(|&&(_, expires)| now < expires)?;
+        self.entries.get(key).map(|(answer, _)| answer.clone())
+    }
+
+    /// Returns the entry that is replaced or, if there is no room, the one unused for longest.
+    fn keep(
+        &mut self,
+        key: &Arc<CacheKey>,
+        answer: &Arc<Answer<T>>,
+        expires: Nanos,
+    ) -> Option<Entry<T>> {
+        let replaced = self.entries.put(key.clone(), (answer.clone(), expires));
+        if self.entries.len() <= self.capacity {
+            return replaced;
+        }
+        self.entries.pop_lru().map(|(_, entry)| entry)
+    }
 }
 
 impl<T> Cache<T> {
@@ -75,10 +98,9 @@ impl<T> Cache<T> {
     /// unused for longest makes way. `Duration::MAX` means no expiry, which needs no clock.
     pub fn new(capacity: usize, lifetime: Duration) -> Self {
         let store = Store {
-            shelf: Shelf::new(capacity),
-            flights: Flights::default(),
-            delivered: BTreeMap::new(),
-            tickets_issued: 0,
+            entries: LruCache::unbounded(),
+            capacity,
+            flights: Flights::new(),
             hits: 0,
             misses: 0,
         };
@@ -93,23 +115,23 @@ impl<T> Cache<T> {
     /// Forgets the result for `key`. A call already in flight is neither kept nor shared.
     pub fn invalidate(&self, key: &CacheKey) {
         self.update(|store, woken| {
-            store.flights.end(key, woken);
-            store.shelf.remove(key)
+            store.flights.disown(key, woken);
+            store.entries.pop(key)
         });
     }
 
     /// [Invalidates](Self::invalidate) every key.
     pub fn clear(&self) {
         self.update(|store, woken| {
-            store.flights.end_all(woken);
-            store.shelf.take()
+            store.flights.disown_all(woken);
+            core::mem::replace(&mut store.entries, LruCache::unbounded())
         });
     }
 
     /// The counts so far.
     pub fn stats(&self) -> CacheStats {
         let store = self.store.lock();
-        let (entries, in_flight) = (store.shelf.len(), store.flights.len());
+        let (entries, in_flight) = (store.entries.len(), store.flights.len());
         CacheStats { hits: store.hits, misses: store.misses, entries, in_flight }
     }
 

@@ -1,4 +1,4 @@
-//! A task that nobody observes starts without a ledger. It must end just as it would with one.
+//! Tasks that pass their gates and succeed at once: their times and permits must be exact too.
 
 use std::cell::Cell;
 use std::pin::Pin;
@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use fanlane::testing::VirtualClock;
-use fanlane::work::{Attempted, Call, Signal};
+use fanlane::work::{Attempted, Call, Commit, Committed};
 use fanlane::{
     CancelToken, Clock, FailureKind, Resource, Runner, Task, Usage, Verdict, Work, task,
 };
@@ -92,7 +92,6 @@ fn stages_that_block_add_up_to_their_own_items_run_time() {
             Ok::<_, ()>(secs)
         })
     };
-    // The middle stage needs a ledger for the odd items only.
     let middle = |secs| if secs % 2 == 1 { block(secs).service("odd") } else { block(secs) };
     let runner = clock.runner();
     let settled = clock.block_on(runner.pipeline(1..5).stage(block).stage(middle).stage(block));
@@ -138,17 +137,21 @@ fn work_is_told_the_time_at_which_it_was_accepted() {
             Poll::Ready(Ok(()))
         }
 
-        fn signal(self: Pin<&mut Self>, signal: &mut Signal<'_>) {
-            if let Signal::Accepted { now, .. } = signal {
-                self.1.set(*now);
-            }
+        fn poll_commit(
+            self: Pin<&mut Self>,
+            commit: &Commit<'_>,
+            _: &mut Context<'_>,
+        ) -> Poll<Committed> {
+            self.1.set(commit.now());
+            Poll::Ready(Ok(()))
         }
     }
 
     let accepted = [true, false].map(|is_observed| {
         let (clock, accepted) = (VirtualClock::new(), Cell::default());
         let runner = if is_observed { clock.runner().observe(|_| {}) } else { clock.runner() };
-        _ = clock.block_on(runner.run(Task::new("block", Blocking(&clock, &accepted))));
+        _ = clock
+            .block_on(runner.run(Task::new("block", Blocking(&clock, &accepted)).with_lookup()));
         accepted.get()
     });
     assert_eq!(accepted, [secs(5); 2]);

@@ -1,0 +1,145 @@
+//! The resource as a `Gate`: the fast path while that is open, and the waitlist otherwise.
+
+use alloc::boxed::Box;
+use core::time::Duration;
+
+use super::permits::{Counter, Demand, Permits};
+use crate::Name;
+use crate::clock::{Nanos, nanos};
+use crate::gate::control::{Caller, Limits, Stamp};
+use crate::gate::local::{LocalGate, call_and_wake};
+use crate::gate::waitlist::Waitlist;
+use crate::gate::{Capacity, Description, Ending, Entry, Gate, Outcome, Pass, Request};
+use crate::sync::{Arc, Mutex};
+
+#[derive(Clone)]
+pub(super) struct ResourceGate {
+    pub(super) counter: Arc<Counter>,
+    pub(super) shared: Arc<Shared>,
+}
+
+pub(super) struct Shared {
+    pub(super) name: Name,
+    pub(super) capacity: Capacity,
+    /// Made at first need, since most resources of runners never leave the fast path.
+    state: Mutex<Option<Box<State>>>,
+}
+
+struct State {
+    waitlist: Waitlist<Permits>,
+    is_fast_path_open: bool,
+}
+
+impl ResourceGate {
+    pub(super) fn new(name: Name, permits: usize) -> Self {
+        let counter = Arc::new(Counter::new(permits));
+        let capacity = Capacity::new(counter.total() as u64);
+        Self { counter, shared: Arc::new(Shared { name, capacity, state: Mutex::new(None) }) }
+    }
+
+    pub(super) fn inspect<R>(&self, read: impl FnOnce(&Waitlist<Permits>) -> R) -> Option<R> {
+        self.shared.state.lock().as_ref().map(|state| read(&state.waitlist))
+    }
+
+    #[cold]
+    fn new_state(&self) -> Box<State> {
+        let permits = Permits {
+            counter: self.counter.clone(),
+            capacity: self.shared.capacity.clone(),
+            limits: Limits::default(),
+        };
+        Box::new(State { waitlist: Waitlist::new(permits), is_fast_path_open: true })
+    }
+
+    #[cold]
+    fn enter_locked(&self, request: &mut Request<'_>) -> Entry {
+        let demand = Demand { caller: Caller::of(request), permits: request.permits() as usize };
+        self.arrive(demand, request.weight().into(), request)
+    }
+
+    #[cold]
+    fn leave_locked(&self, pass: Pass, outcome: &Outcome<'_>) {
+        self.update(|waitlist| {
+            self.counter.return_locked(outcome.permits() as usize);
+            waitlist.advance(Some(outcome.ended));
+            // Where starts are what is scarce, a long call costs no more than a short one.
+            if outcome.ending() != Ending::NotStarted && !waitlist.limit.limits.limit_starts() {
+                let length = outcome.ended.saturating_sub(outcome.started);
+                waitlist.queue().record_length(outcome.tenant(), length);
+            }
+            let (now, calling) = (waitlist.now(), waitlist.limit.calling());
+            let has_paused = waitlist.limit.limits.leave(pass, outcome, now, calling);
+            // By another runner's clock, a short pause may be over already.
+            waitlist.advance(None);
+            if has_paused {
+                waitlist.wake_refused();
+            }
+        });
+    }
+}
+
+impl LocalGate for ResourceGate {
+    type Limit = Permits;
+
+    fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    fn time_of(request: &mut Request<'_>) -> Option<Nanos> {
+        request.read_clock()
+    }
+
+    fn update<R>(&self, change: impl FnOnce(&mut Waitlist<Permits>) -> R) -> R {
+        fn state(guarded: &mut Option<Box<State>>) -> &mut State {
+            guarded.as_mut().expect("it has just been made")
+        }
+        let mut guard = self.shared.state.lock();
+        let State { waitlist, is_fast_path_open } =
+            &mut **guard.get_or_insert_with(|| self.new_state());
+        // Before the count is read, so that whoever would change it afterwards comes for the lock.
+        if core::mem::take(is_fast_path_open) {
+            self.counter.close_fast_path();
+        }
+        let result = change(waitlist);
+        let reopen = |guarded: &mut Option<Box<State>>| {
+            let State { waitlist, is_fast_path_open } = state(guarded);
+            *is_fast_path_open = waitlist.is_empty() && !waitlist.limit.limits.apply();
+            if *is_fast_path_open {
+                self.counter.open_fast_path();
+            }
+        };
+        call_and_wake(guard, |guarded| &mut state(guarded).waitlist, reopen);
+        result
+    }
+}
+
+impl Gate for ResourceGate {
+    fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    fn enter(&self, request: &mut Request<'_>) -> Entry {
+        match self.counter.try_take(request.permits() as usize) {
+            Some(level) => Entry::Admit(Stamp::calm(level).into()),
+            None => self.enter_locked(request),
+        }
+    }
+
+    fn leave(&self, pass: Pass, outcome: &Outcome<'_>) {
+        // With news, the permit goes back under the lock, so that nobody takes it ahead of that.
+        let has_news =
+            matches!(outcome.ending(), Ending::Throttled(_)) || outcome.quota().is_some();
+        if has_news || !self.counter.try_return(outcome.permits() as usize) {
+            self.leave_locked(pass, outcome);
+        }
+    }
+
+    fn describe(&self) -> Description {
+        Description::new().permits(&self.shared.capacity).paces()
+    }
+
+    fn is_idle(&self, now: Duration) -> bool {
+        let is_idle = |it: &Waitlist<Permits>| it.is_empty() && it.limit.limits.is_idle(nanos(now));
+        self.counter.in_use() == 0 && self.inspect(is_idle).unwrap_or(true)
+    }
+}

@@ -1,0 +1,113 @@
+//! Which of a run's tasks count against its concurrency.
+//!
+//! A task that waits at a keyed gate gives up its lane, so that tasks with other keys can start. It
+//! stays in the pool, *laneless*. It needs a lane again before it goes on, and gets one ahead of new
+//! input.
+
+use alloc::boxed::Box;
+
+use crate::wait::{Queue, Rank, Ticket};
+
+/// The most tasks that one run holds beyond its lanes.
+const LOOK_AHEAD: usize = 1024;
+
+pub(super) struct Concurrency {
+    lanes: usize,
+    /// The jobs in the pool, with or without a lane.
+    jobs: usize,
+    laneless: usize,
+    /// Where in the pool each task is that waits for a lane. One that is called has been given it.
+    returning: Option<Box<Queue<usize>>>,
+}
+
+impl Concurrency {
+    #[inline]
+    pub(super) fn new(lanes: usize) -> Self {
+        Self { lanes, jobs: 0, laneless: 0, returning: None }
+    }
+
+    /// How many jobs the pool may hold now.
+    #[inline]
+    pub(super) fn limit(&self) -> usize {
+        self.lanes.saturating_add(self.laneless.min(LOOK_AHEAD))
+    }
+
+    /// How many it may come to hold.
+    pub(super) fn reach(&self) -> usize {
+        self.lanes.saturating_add(if self.laneless == 0 { 0 } else { LOOK_AHEAD })
+    }
+
+    #[inline]
+    pub(super) fn jobs(&self) -> usize {
+        self.jobs
+    }
+
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.jobs == 0
+    }
+
+    #[inline]
+    pub(super) fn add_job(&mut self) {
+        self.jobs += 1;
+    }
+
+    #[inline]
+    pub(super) fn remove_job(&mut self, is_laneless: bool) {
+        self.jobs -= 1;
+        self.laneless -= usize::from(is_laneless);
+    }
+
+    /// For a run whose jobs have been dropped.
+    pub(super) fn clear(&mut self) {
+        *self = Self::new(self.lanes);
+    }
+
+    /// A task does so even when the run may pull no more, since a returning task may need the lane.
+    pub(super) fn give_up_lane(&mut self) {
+        self.laneless += 1;
+    }
+
+    pub(super) fn has_laneless(&self) -> bool {
+        self.laneless > 0
+    }
+
+    fn has_free_lane(&self) -> bool {
+        self.jobs - self.laneless < self.lanes
+    }
+
+    /// Gives a lane to a laneless task, if one is free. None is while tasks wait for one.
+    pub(super) fn take_lane(&mut self) -> bool {
+        let is_free = self.has_free_lane();
+        self.laneless -= usize::from(is_free);
+        is_free
+    }
+
+    /// `place` is the number of the pool's lane in which the task's job lies.
+    pub(super) fn wait_for_lane(&mut self, rank: Rank, place: usize) -> Ticket {
+        self.returning.get_or_insert_default().push(rank, place)
+    }
+
+    pub(super) fn is_given_lane(&self, ticket: Ticket) -> bool {
+        self.returning.as_ref().is_some_and(|queue| !queue.is_in_line(ticket))
+    }
+
+    /// Takes a task out of the queue, and says whether it has been given a lane.
+    pub(super) fn stop_waiting(&mut self, ticket: Ticket) -> bool {
+        let has_lane = self.is_given_lane(ticket);
+        if let Some(queue) = &mut self.returning {
+            queue.remove(ticket);
+        }
+        has_lane
+    }
+
+    /// Gives a free lane to the task whose turn it is, and returns where that task is.
+    #[inline]
+    pub(super) fn hand_over_lane(&mut self) -> Option<usize> {
+        let next = self.returning.as_ref()?.head().filter(|_| self.has_free_lane())?;
+        let queue = self.returning.as_mut()?;
+        queue.call(next);
+        self.laneless -= 1;
+        Some(queue[next])
+    }
+}

@@ -1,0 +1,167 @@
+//! What a run keeps of a task from its first poll to its outcome, and what it tells observers.
+
+use alloc::{boxed::Box, vec::Vec};
+use core::mem;
+use core::time::Duration;
+
+use super::job::Erased;
+use super::machine::Machine;
+use super::panics::ignoring_panic;
+use super::retry::Tally;
+use super::trace::Span;
+use super::{Event, Record, Step};
+use crate::Failure;
+use crate::clock::Nanos;
+use crate::seldom::Seldom;
+use crate::task::Spec;
+use crate::tree::{Capacity, TaskId};
+
+/// Where a task is in the [machine](super::machine).
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// The lane has no task.
+    #[default]
+    Vacant,
+    /// Looking for a result that takes no attempt.
+    Lookup,
+    /// Getting a pass from every gate.
+    Gates,
+    Running,
+    /// Waiting until the last result is kept.
+    Commit,
+    Backoff {
+        until: Nanos,
+    },
+}
+
+pub(super) struct TaskState {
+    pub(super) spec: Spec,
+    pub(super) id: TaskId,
+    pub(super) phase: Phase,
+    /// Its name is in `spec` until the end.
+    pub(super) record: Record,
+    pub(super) opened: Nanos,
+    /// 0, or the number of the fallback in use.
+    pub(super) route: usize,
+    /// Whether it has given up its lane; see [`Concurrency`](super::concurrency::Concurrency). This
+    /// alone carries over from one stage of a pipeline to the next.
+    pub(super) is_laneless: bool,
+    /// Whether it counts among the run's `stalled_jobs`.
+    pub(super) is_stalled: bool,
+    pub(super) span: Span,
+    extras: Seldom<Box<Extras>>,
+}
+
+/// The state that a task which simply succeeds does without.
+#[derive(Default)]
+pub(super) struct Extras {
+    pub(super) tally: Tally,
+    /// How the last attempt failed.
+    pub(super) last_failure: Option<Failure<()>>,
+    /// The result that is being committed.
+    pub(super) uncommitted: Option<Erased>,
+    /// The shared reads that it leads.
+    pub(super) leads: Vec<Capacity>,
+    /// Whether it has given those up, and must look again before it makes a call.
+    pub(super) has_resigned: bool,
+    /// Whether observers have heard that this route's lookup found nothing.
+    pub(super) has_missed: bool,
+    pub(super) may_have_happened: bool,
+    /// Whether the nested run that is this task has side effects.
+    pub(super) has_inner_effects: bool,
+}
+
+impl Default for TaskState {
+    fn default() -> Self {
+        let (spec, phase, record, opened, route, span, extras) = Default::default();
+        let (id, is_laneless, is_stalled) = (TaskId::NONE, false, false);
+        Self { spec, id, phase, record, opened, route, is_laneless, is_stalled, span, extras }
+    }
+}
+
+impl TaskState {
+    pub(super) fn extras(&mut self) -> &mut Extras {
+        self.extras.get_or_insert_default()
+    }
+
+    pub(super) fn extras_if_any(&mut self) -> Option<&mut Extras> {
+        self.extras.as_deref_mut()
+    }
+
+    #[inline]
+    pub(super) fn leads(&self) -> &[Capacity] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.leads)
+    }
+
+    pub(super) fn take_last_failure(&mut self) -> Option<Failure<()>> {
+        self.extras_if_any()?.last_failure.take()
+    }
+}
+
+impl Machine<'_> {
+    /// Makes `spec` the task of this lane.
+    #[inline(always)]
+    pub(super) fn open(&mut self, spec: Spec, index: usize) {
+        self.run.note_progress();
+        let (id, opened) = (self.run.ids.next(), self.recent());
+        let task = &mut *self.task;
+        (task.spec, task.id, task.opened, task.route) = (spec, id, opened, 0);
+        task.record = Record { index, ..Record::default() };
+        task.span = self.run.span.task(&task.spec, index);
+        // From here on, dropping the run settles the task.
+        task.phase = Phase::Lookup;
+        self.emit(|| Step::Queued);
+        self.start_route();
+    }
+
+    /// Gives the task its outcome, and leaves the lane vacant but for the task's name and record.
+    #[inline(always)]
+    pub(super) fn settle(&mut self, result: Erased) -> Erased {
+        let result = result.map_err(|failure| self.name_failure(failure));
+        let failure = result.as_ref().err().map(Failure::kind);
+        let task = &mut *self.task;
+        task.phase = Phase::Vacant;
+        task.span.end_task(&task.spec.name, task.spec.kind, &task.record, failure);
+        let task = &*self.task;
+        self.emit(|| Step::Settled {
+            failure,
+            attempts: task.record.attempts(),
+            latency: Duration::from_nanos(self.run.latest.saturating_sub(task.opened)),
+            usage: task.record.usage(),
+        });
+        self.task.spec.release();
+        drop(mem::take(&mut self.task.extras));
+        result
+    }
+
+    #[cold]
+    fn name_failure(&mut self, failure: Failure<()>) -> Failure<()> {
+        let extras = self.task.extras.as_ref();
+        let may_have_happened =
+            extras.is_some_and(|it| it.may_have_happened || it.has_inner_effects);
+        failure.of_task(&self.task.spec.name, may_have_happened)
+    }
+
+    #[inline(always)]
+    pub(super) fn emit<'a>(&self, step: impl FnOnce() -> Step<'a>) {
+        if !self.run.policy.observers.is_empty() {
+            self.tell_observers(step());
+        }
+    }
+
+    fn tell_observers(&self, step: Step<'_>) {
+        let Spec { name, kind, nested, .. } = &self.task.spec;
+        let event = Event {
+            task: name,
+            id: self.task.id,
+            parent: self.run.parent().map(|parent| parent.task),
+            kind,
+            index: self.task.record.index,
+            is_nested_run: *nested,
+            step,
+        };
+        for observer in &self.run.policy.observers {
+            ignoring_panic(|| observer(&event));
+        }
+    }
+}

@@ -1,0 +1,426 @@
+//! An attempt that cannot start at once: what it waits for, and what it keeps meanwhile.
+//!
+//! It waits for one thing at a time, and first gives its passes back, so gates can be named in any
+//! order. When it has had its turn at one gate and must wait again, it has *bounced*. A bounced task
+//! joins a [convoy](crate::gate::Membership). A leader that bounces a second time may keep the
+//! permits that it has waited for, so that it starts even if its gates are never free together.
+
+use alloc::{boxed::Box, vec::Vec};
+use core::mem;
+use core::task::{Context, Poll, ready};
+use core::time::Duration;
+
+use smallvec::SmallVec;
+
+use super::Step;
+use super::admission::Admission;
+use super::attempt::AttemptState;
+use super::machine::Machine;
+use crate::FailureKind;
+use crate::clock::{NEVER, Nanos};
+use crate::gate::{ConvoyKey, Entry, Holds, Membership, Rank, Refusal, Ticket, Waiter, look_in_at};
+use crate::tree::{KeeperSlot, Node, Order, Remedy, Wait, next_number};
+
+#[derive(Default)]
+pub(super) struct Waiting {
+    /// When it first had to wait, as a number that only grows.
+    pub(super) arrival: u64,
+    /// Whether its last wait ended with a pass or a loan.
+    pub(super) has_had_turn: bool,
+    blocker: Option<Blocker>,
+    /// When it began to wait for the blocker.
+    since: Nanos,
+    /// The positions of the gates that it has had to queue at.
+    contended: SmallVec<[usize; 2]>,
+    has_lacked_lane: bool,
+    bounces: u32,
+    convoy: Option<Membership>,
+    /// For the passes that it keeps, by their gates' positions.
+    keeper_slots: Vec<(usize, KeeperSlot)>,
+    /// Whether it counts among its run's `borrowers`.
+    wants_loan: bool,
+}
+
+enum Blocker {
+    Gate {
+        position: usize,
+        waiter: Box<dyn Waiter>,
+        /// Whether it is in the gate's queue, as opposed to waiting for a round trip.
+        is_queue: bool,
+    },
+    /// The convoy's leader, who waits for what this task would: the gate at `position`, or a lane.
+    Leader {
+        position: Option<usize>,
+        looks_in_at: Nanos,
+    },
+    Lane(Ticket),
+}
+
+impl Waiting {
+    /// Whether it waits for a lane or a leader. In a run that others may be waiting for, both are
+    /// held by tasks of the same run.
+    pub(super) fn is_behind_own_run(&self) -> bool {
+        matches!(self.blocker, Some(Blocker::Leader { .. } | Blocker::Lane(_)))
+    }
+}
+
+fn waiting_of(attempt: &mut AttemptState) -> &mut Waiting {
+    attempt
+        .waiting
+        .get_or_insert_with(|| Box::new(Waiting { arrival: next_number(), ..Waiting::default() }))
+}
+
+impl Machine<'_> {
+    /// Waits until the attempt has a lane, and can ask its gates again.
+    #[inline(never)]
+    pub(super) fn poll_wait(
+        &mut self,
+        attempt: &mut AttemptState,
+    ) -> Poll<Result<Admission, Refusal>> {
+        loop {
+            while waiting_of(attempt).blocker.is_some() {
+                ready!(self.poll_blocker(attempt))?;
+            }
+            if !self.task.is_laneless || self.run.concurrency.take_lane() {
+                self.task.is_laneless = false;
+                break;
+            }
+            self.wait_for_lane(attempt);
+        }
+        let extras = self.task.extras_if_any();
+        let has_resigned = extras.is_some_and(|extras| mem::take(&mut extras.has_resigned));
+        Poll::Ready(Ok(if has_resigned { Admission::LookAgain } else { Admission::Granted }))
+    }
+
+    fn poll_blocker(&mut self, attempt: &mut AttemptState) -> Poll<Result<(), Refusal>> {
+        let waiting = waiting_of(attempt);
+        let is_over = match &mut waiting.blocker {
+            None => true,
+            Some(Blocker::Gate { .. }) => return self.poll_gate(attempt),
+            Some(Blocker::Lane(ticket)) => self.run.concurrency.is_given_lane(*ticket),
+            Some(Blocker::Leader { looks_in_at, .. }) => {
+                let is_over = self.poll_convoy(&mut waiting.convoy, looks_in_at, waiting.since);
+                // One that has left its convoy starts afresh, and queues at the gates by itself.
+                if waiting.convoy.is_none() {
+                    waiting.bounces = 0;
+                }
+                is_over
+            }
+        };
+        if !is_over {
+            return Poll::Pending;
+        }
+        self.end_wait(attempt);
+        Poll::Ready(Ok(()))
+    }
+
+    /// Whether a follower now leads, or has left a convoy that stands still.
+    fn poll_convoy(
+        &mut self,
+        convoy: &mut Option<Membership>,
+        looks_in_at: &mut Nanos,
+        since: Nanos,
+    ) -> bool {
+        let Some(member) = convoy else { return true };
+        if member.try_lead() {
+            return true;
+        }
+        while self.has_reached(*looks_in_at) {
+            if !member.has_moved() {
+                *convoy = None;
+                return true;
+            }
+            *looks_in_at = look_in_at(since, self.run.latest);
+        }
+        false
+    }
+
+    fn poll_gate(&mut self, attempt: &mut AttemptState) -> Poll<Result<(), Refusal>> {
+        let Some(Blocker::Gate { position, mut waiter, is_queue }) =
+            waiting_of(attempt).blocker.take()
+        else {
+            unreachable!("the caller has seen that it waits at a gate")
+        };
+        let cx = &mut Context::from_waker(self.waker);
+        let polled = self.ask(attempt, position, |_, request| waiter.poll(request, cx));
+        let frees_lane = is_queue && self.frees_lane(position, &*waiter);
+        waiting_of(attempt).blocker = Some(Blocker::Gate { position, waiter, is_queue });
+        let Poll::Ready(entry) = polled else {
+            if frees_lane {
+                self.give_up_lane();
+            }
+            return self.obey_order(attempt, position);
+        };
+        self.end_wait(attempt);
+        let Entry::Admit(pass) = entry else {
+            return Poll::Ready(self.hold_back(attempt, position, entry));
+        };
+        // A rate counts a call from the time of its pass, so passes that have aged are asked for
+        // again, ahead of their queues. After a round trip only local gates are, or two remote
+        // ones would take turns for ever.
+        let held = attempt.passes.len();
+        self.give_back(attempt, |_, gate| {
+            gate.permits().is_none() || (gate.is_remote() && !is_queue)
+        });
+        let has_given_back = attempt.passes.len() < held;
+        waiting_of(attempt).has_had_turn |= is_queue || has_given_back;
+        self.accept(attempt, position, pass);
+        Poll::Ready(Ok(()))
+    }
+
+    /// Does what the tree has told a task in a gate's queue to do. `Ready` ends its wait there.
+    fn obey_order(
+        &mut self,
+        attempt: &mut AttemptState,
+        position: usize,
+    ) -> Poll<Result<(), Refusal>> {
+        match attempt.node.as_ref().and_then(|node| node.take_order()) {
+            Some(Order::Borrow) if self.borrow(attempt, position) => {
+                self.end_wait(attempt);
+                waiting_of(attempt).has_had_turn = true;
+                Poll::Ready(Ok(()))
+            }
+            Some(Order::EndCircle(_)) if !attempt.passes.is_empty() => {
+                self.forget_gate_wait(attempt);
+                waiting_of(attempt).keeper_slots.clear();
+                self.give_back(attempt, |_, _| false);
+                self.record_gate_wait(attempt);
+                Poll::Ready(Ok(()))
+            }
+            Some(Order::EndCircle(reason)) => {
+                let kind = match self.gates().at(position).description().holds {
+                    Holds::Reservation(..) => FailureKind::Budget,
+                    _ => FailureKind::Refused,
+                };
+                Poll::Ready(Err(Refusal::new(kind, reason)))
+            }
+            Some(Order::Borrow) | None => Poll::Pending,
+        }
+    }
+
+    /// Acts on a gate's answer other than `Admit`.
+    #[inline(never)]
+    pub(super) fn hold_back(
+        &mut self,
+        attempt: &mut AttemptState,
+        position: usize,
+        entry: Entry,
+    ) -> Result<(), Refusal> {
+        match entry {
+            Entry::Admit(_) => unreachable!("the caller keeps passes"),
+            Entry::Refuse(refusal) => return Err(refusal),
+            Entry::Wait(_) if attempt.is_hedge => {
+                return Err(Refusal::new(FailureKind::Refused, "a hedge does not queue"));
+            }
+            Entry::Wait(waiter) => self.queue_at_gate(attempt, position, waiter),
+            Entry::Ask(waiter) => {
+                self.begin_wait(attempt, Blocker::Gate { position, waiter, is_queue: false });
+            }
+        }
+        Ok(())
+    }
+
+    fn queue_at_gate(
+        &mut self,
+        attempt: &mut AttemptState,
+        position: usize,
+        waiter: Box<dyn Waiter>,
+    ) {
+        let waiting = waiting_of(attempt);
+        if !waiting.contended.contains(&position) {
+            waiting.contended.push(position);
+        }
+        let has_bounced = waiting.has_had_turn;
+        if self.must_follow(attempt) {
+            if self.frees_lane(position, &*waiter) {
+                self.give_up_lane();
+            }
+            return self.follow(attempt, Some(position));
+        }
+        let mut slots = mem::take(&mut waiting_of(attempt).keeper_slots);
+        if has_bounced && waiting_of(attempt).bounces > 1 {
+            self.take_keeper_slots(attempt, &mut slots);
+        }
+        slots.retain(|(kept, _)| attempt.passes.iter().any(|(held, _)| held == kept));
+        self.give_back(attempt, |held, _| slots.iter().any(|&(kept, _)| kept == held));
+        // Only the loan for this very gate is of use while it waits.
+        let own_loan = attempt.loan_at(self.gates().at(position));
+        let own_loan = own_loan.map(|index| attempt.loans.swap_remove(index));
+        return_loans(attempt);
+        attempt.loans.extend(own_loan);
+        waiting_of(attempt).keeper_slots = slots;
+        self.begin_wait(attempt, Blocker::Gate { position, waiter, is_queue: true });
+        self.record_gate_wait(attempt);
+    }
+
+    /// Takes the right to keep each pass that the attempt has had to wait for, where that is free.
+    fn take_keeper_slots(&self, attempt: &AttemptState, slots: &mut Vec<(usize, KeeperSlot)>) {
+        let contended = attempt.waiting.as_ref().map_or(&[][..], |waiting| &waiting.contended);
+        for &(position, _) in attempt.passes.iter().filter(|(held, _)| contended.contains(held)) {
+            let gate = self.gates().at(position);
+            if let Some(permits) = gate.permits().filter(|_| attempt.borrowed(gate) == 0) {
+                slots.extend(permits.keeper_slot().map(|slot| (position, slot)));
+            }
+        }
+    }
+
+    fn wait_for_lane(&mut self, attempt: &mut AttemptState) {
+        waiting_of(attempt).has_lacked_lane = true;
+        if self.must_follow(attempt) {
+            return self.follow(attempt, None);
+        }
+        self.let_go_of_all(attempt);
+        let ticket = self.run.concurrency.wait_for_lane(self.rank(attempt), self.lane);
+        self.begin_wait(attempt, Blocker::Lane(ticket));
+    }
+
+    /// Counts a bounce if this wait is one, and keeps a bounced task in the convoy that fits what it
+    /// has waited for. It returns whether another task leads that convoy.
+    fn must_follow(&mut self, attempt: &mut AttemptState) -> bool {
+        let rank = self.rank(attempt);
+        let waiting = waiting_of(attempt);
+        waiting.bounces += u32::from(mem::take(&mut waiting.has_had_turn));
+        let gates = waiting.contended.iter().map(|&position| self.gates().at(position));
+        let home = gates.clone().min_by_key(|gate| gate.address());
+        let Some(home) = home.filter(|_| waiting.bounces > 0) else { return false };
+        // Lanes and loans belong to one run, and with no clock a follower cannot look in on another.
+        let is_for_own_run =
+            waiting.has_lacked_lane || self.run.is_inside_holder || !self.run.policy.timed;
+        let mut key = ConvoyKey {
+            gates: gates.map(|gate| gate.address()).collect(),
+            priority: rank.priority,
+            avoids_throttling: self.task.spec.avoids_throttling(),
+            run: is_for_own_run.then_some(self.run.terms.run),
+        };
+        key.gates.sort_unstable();
+        if waiting.convoy.as_ref().is_none_or(|member| *member.key() != key) {
+            waiting.convoy = Some(Membership::join(home, key, rank, self.waker));
+        }
+        waiting.convoy.as_ref().is_some_and(|member| !member.is_leader())
+    }
+
+    fn follow(&mut self, attempt: &mut AttemptState, position: Option<usize>) {
+        self.let_go_of_all(attempt);
+        let is_shared =
+            waiting_of(attempt).convoy.as_ref().is_some_and(|it| it.key().run.is_none());
+        let now = self.recent();
+        // A leader in another run may not be polled at all, so its followers look in on it.
+        let looks_in_at = if is_shared { look_in_at(self.task.opened, now) } else { NEVER };
+        self.begin_wait(attempt, Blocker::Leader { position, looks_in_at });
+    }
+
+    /// A task that waits for a lane or a leader holds nothing, so that nobody waits for it.
+    fn let_go_of_all(&mut self, attempt: &mut AttemptState) {
+        waiting_of(attempt).keeper_slots.clear();
+        self.give_back(attempt, |_, _| false);
+        return_loans(attempt);
+        self.resign();
+    }
+
+    fn rank(&self, attempt: &mut AttemptState) -> Rank {
+        Rank {
+            priority: self.run.policy.priority.unwrap_or(0),
+            tenant: self.run.policy.tenant.clone(),
+            is_retry: self.task.record.attempts > 0,
+            arrival: waiting_of(attempt).arrival,
+            weight: 1,
+        }
+    }
+
+    fn frees_lane(&self, position: usize, waiter: &dyn Waiter) -> bool {
+        self.gates().at(position).description().is_keyed || waiter.frees_lane()
+    }
+
+    /// Lets the run start another task while this one waits.
+    pub(super) fn give_up_lane(&mut self) {
+        if !mem::replace(&mut self.task.is_laneless, true) {
+            self.run.concurrency.give_up_lane();
+        }
+    }
+
+    fn begin_wait(&mut self, attempt: &mut AttemptState, blocker: Blocker) {
+        let waiting = waiting_of(attempt);
+        (waiting.blocker, waiting.since) = (Some(blocker), self.recent());
+    }
+
+    /// Puts the wait in a gate's queue in the tree, if others may be waiting for this task.
+    fn record_gate_wait(&mut self, attempt: &mut AttemptState) {
+        let waiting = attempt.waiting.as_deref();
+        let Some(Blocker::Gate { position, waiter, .. }) =
+            waiting.and_then(|it| it.blocker.as_ref())
+        else {
+            return;
+        };
+        let (gate, keeps_passes) = (self.gates().at(*position), !attempt.passes.is_empty());
+        let (capacity, need, is_lendable) = match &gate.description().holds {
+            _ if !self.is_awaited() && !keeps_passes => return,
+            Holds::Nothing => return,
+            Holds::Permits(capacity) => (capacity.clone(), gate.weight().into(), true),
+            Holds::Reservation(capacity, _) => (capacity.clone(), waiter.need(), false),
+        };
+        let wants_loan =
+            is_lendable && self.run.is_inside_holder && attempt.borrowed(gate) < gate.weight();
+        let remedy = if keeps_passes { Remedy::LetGo } else { Remedy::Fail };
+        let (name, run, waker) =
+            (gate.gate().name().into(), self.run.terms.run, self.waker.clone());
+        waiting_of(attempt).wants_loan = wants_loan;
+        self.run.borrowers += usize::from(wants_loan);
+        self.record_wait(
+            attempt,
+            Wait { capacity, need, name, is_lendable, wants_loan, remedy, run, waker },
+        );
+    }
+
+    pub(super) fn record_wait(&mut self, attempt: &mut AttemptState, wait: Wait) {
+        let (node, holdings) = (Node::new(self.task.id), self.holdings(attempt));
+        (attempt.node, attempt.is_node_open) = (Some(node.clone()), true);
+        node.open(&self.task.spec.name, self.run.parent(), holdings, Some(wait));
+    }
+
+    fn forget_gate_wait(&mut self, attempt: &mut AttemptState) {
+        self.run.borrowers -= usize::from(mem::take(&mut waiting_of(attempt).wants_loan));
+        self.close_node(attempt);
+    }
+
+    /// Leaves the queue that the attempt is in, and notes the time spent there.
+    fn end_wait(&mut self, attempt: &mut AttemptState) {
+        self.run.note_progress();
+        self.forget_gate_wait(attempt);
+        let waiting = waiting_of(attempt);
+        let position = match waiting.blocker.take() {
+            None => return,
+            Some(Blocker::Gate { position, .. }) => Some(position),
+            Some(Blocker::Leader { position, .. }) => position,
+            Some(Blocker::Lane(ticket)) => {
+                self.task.is_laneless = !self.run.concurrency.stop_waiting(ticket);
+                None
+            }
+        };
+        let time = self.now().saturating_sub(waiting.since);
+        self.task.record.queued = self.task.record.queued.saturating_add(time);
+        // A wait for a lane counts for the gate that the lane was given up at.
+        if let Some(position) = position.or(waiting.contended.last().copied()) {
+            let gate = self.gates().at(position).gate();
+            self.emit(|| Step::Waited { gate: gate.name(), time: Duration::from_nanos(time) });
+        }
+    }
+
+    /// Takes an attempt that will not start out of every queue, and gives back all that it has.
+    pub(super) fn withdraw(&mut self, attempt: &mut AttemptState) {
+        if attempt.waiting.is_some() {
+            self.end_wait(attempt);
+        }
+        self.close_node(attempt);
+        self.give_back(attempt, |_, _| false);
+        return_loans(attempt);
+        attempt.waiting = None;
+    }
+}
+
+/// Returns the loans that have no pass. The others are repaid with their passes.
+fn return_loans(attempt: &mut AttemptState) {
+    for loan in mem::take(&mut attempt.loans) {
+        let amount = loan.amount();
+        loan.repay(amount);
+    }
+}
