@@ -7,6 +7,7 @@
 #[path = "../harness/mod.rs"]
 mod harness;
 mod jobs;
+mod metered;
 mod peers;
 mod plain;
 mod runtimes;

@@ -12,26 +12,28 @@ use tokio::sync::Semaphore;
 use crate::harness::Bench;
 use crate::jobs::{Job, Ready, Wait, WakesItself, answer, inputs};
 use crate::peers::{self, Gather, InOrder, Sum};
-use crate::{goal, sizes};
+use crate::{goal, metered, sizes};
 
-const TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) fn rows(bench: &mut Bench) {
     let tokio = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
     parallel::<Ready, 0>(bench, &tokio, "parallel ready small");
     parallel::<WakesItself, 0>(bench, &tokio, "parallel self-wake small");
     parallel::<WakesItself, 1024>(bench, &tokio, "parallel self-wake 1KB");
+    metered::rows::<Ready>(bench, &tokio, "metered ready small");
+    metered::rows::<WakesItself>(bench, &tokio, "metered self-wake small");
     pipeline::<Ready, 0>(bench, &tokio, "pipeline ready small");
     pipeline::<WakesItself, 0>(bench, &tokio, "pipeline self-wake small");
     pipeline::<WakesItself, 1024>(bench, &tokio, "pipeline self-wake 1KB");
 }
 
-fn call<W: Wait, const BYTES: usize>(input: u64) -> impl Future<Output = Result<u64, ()>> {
+pub(crate) fn call<W: Wait, const BYTES: usize>(input: u64) -> impl Future<Output = Result<u64, ()>> {
     Job::<W, BYTES>::new(input).map(Ok)
 }
 
 /// The runner's default retry policy.
-fn retried<F: Future<Output = Result<u64, ()>>>(
+pub(crate) fn retried<F: Future<Output = Result<u64, ()>>>(
     attempt: impl FnMut() -> F,
 ) -> impl Future<Output = u64> {
     let backoff = ExponentialBuilder::new()
@@ -46,7 +48,7 @@ fn value(settled: Settled<u64, ()>) -> u64 {
 }
 
 /// A run's outcomes, which equal the answers if every task gave its own.
-struct Outcomes(Vec<Settled<u64, ()>>);
+pub(crate) struct Outcomes(pub(crate) Vec<Settled<u64, ()>>);
 
 impl PartialEq<Vec<u64>> for Outcomes {
     fn eq(&self, answers: &Vec<u64>) -> bool {
