@@ -88,6 +88,11 @@ impl Schema {
         extract_with(reply, self.reader()?)
     }
 
+    /// Whether replies can be checked against it, which a task asks before it pays for one.
+    pub(crate) fn check_usable(&self) -> Result<(), ExtractError> {
+        self.reader().map(drop)
+    }
+
     fn reader(&self) -> Result<Reader<'_>, ExtractError> {
         let validator = self.validator.get(&self.value).map_err(ExtractError::bad_schema)?;
         Ok(Reader { schema: &self.value, validator })

@@ -9,7 +9,7 @@ use super::dialogue::Dialogue;
 use super::reader::{Complaint, Reader, Rejection};
 use crate::extract::without_reasoning;
 use crate::listener::Speaker;
-use crate::{Completion, ErrorKind, ModelError, ModelInfo, Request, StopReason, TextSink};
+use crate::{Completion, ErrorKind, ModelError, ModelInfo, Request, Schema, StopReason, TextSink};
 
 pub(super) struct Exchange<'a, T> {
     pub(super) dialogue: Dialogue<'a>,
@@ -44,6 +44,13 @@ impl<'a, T> Exchange<'a, T> {
     pub(super) fn new(dialogue: Dialogue<'a>, reader: Reader<T>) -> Self {
         let speaker = dialogue.request().sink().map(TextSink::for_task);
         Self { dialogue, reader, speaker, reply: None }
+    }
+
+    /// Fails if no reply could be accepted, so that none is paid for.
+    pub(super) fn check_schema(&self) -> Result<(), Failure<ModelError>> {
+        let schema = self.dialogue.request().schema.as_ref().filter(|_| self.reader.wants_json);
+        let checked = schema.map_or(Ok(()), Schema::check_usable);
+        checked.map_err(|error| failure(ModelError::new(ErrorKind::BadRequest, error.to_string())))
     }
 
     /// The request for a new call. A hedge is heard only once it has won.

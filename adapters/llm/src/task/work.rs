@@ -58,6 +58,7 @@ where
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<T, ModelError>> {
         let this = self.project();
+        this.exchange.check_schema()?;
         let info = this.model.info();
         let mut has_started = false;
         let polled = this.running.poll(call, cx, || {

@@ -211,6 +211,16 @@ fn a_schema_that_cannot_be_used_is_refused_with_its_cause() {
     }
 }
 
+#[test]
+fn such_a_schema_is_refused_before_the_first_call() {
+    for (schema, cause) in bad_schemas() {
+        let model = Script::new([says("[]")]);
+        let settled = run(llm_task::<Value>("list", &model, Request::new("Go.").schema(schema)));
+        assert!(settled.result().unwrap_err().to_string().contains(cause), "{cause}");
+        assert_eq!((settled.attempts(), model.requests().len()), (1, 0));
+    }
+}
+
 /// Each of these would take years, or all of the stack, if it were not bounded.
 #[test]
 fn checking_ends_whatever_the_schema_and_the_reply() {
