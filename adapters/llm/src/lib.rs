@@ -48,7 +48,7 @@ pub use extract::{ExtractError, extract};
 pub use listener::{Heard, Listener, TextSink};
 #[cfg(target_has_atomic = "ptr")]
 pub use model::BoxModel;
-pub use model::{Complete, Described, FromFn, LocalBoxModel, ModelInfo, from_fn};
+pub use model::{Complete, Described, FnCall, FromFn, LocalBoxModel, ModelInfo, from_fn};
 pub use prices::Prices;
 pub use request::{Media, MediaSource, Message, Part, ProviderTurn, Request, Role};
 pub use request::{ToolCall, ToolChoice, ToolDefinition, ToolResult};

@@ -76,7 +76,7 @@ impl Redis {
 impl<A: Amount> SharedBudget<A> {
     fn new(redis: &Redis, name: &str, measure: Measure) -> Self {
         let books = Spending { measure, account: Account::new(measure), sent: 0, acknowledged: 0 };
-        let session = Session::open(redis, word(measure), name, books);
+        let session = Session::open(redis, measure.as_str(), name, books);
         let handle = handle(&session, Description::new());
         Self { session, measure, handle, amount: PhantomData }
     }
@@ -130,7 +130,7 @@ impl<A: Amount> SharedBudget<A> {
             return Err(Error::record(name, "a limit over 2^53 cannot be counted exactly"));
         }
         let mut call = ADMIN.prepare_invoke();
-        call.key(&keys(name)).arg(action).arg(word(self.measure)).arg(limit);
+        call.key(&keys(name)).arg(action).arg(self.measure.as_str()).arg(limit);
         let ([limit, spent, reserved], _) = self.session.link.call(name, call).await?;
         let remaining = limit.saturating_sub(spent).saturating_sub(reserved);
         let [limit, spent, reserved, remaining] =
@@ -175,14 +175,6 @@ fn keys(name: &str) -> [String; 2] {
     ["", ":lapsed"].map(|suffix| key("budget", name, suffix))
 }
 
-fn word(measure: Measure) -> &'static str {
-    match measure {
-        Measure::Tokens => "tokens",
-        Measure::Cost => "cost",
-        Measure::Calls => "calls",
-    }
-}
-
 /// This process's part of a budget.
 struct Spending {
     measure: Measure,
@@ -218,7 +210,7 @@ impl Books for Spending {
     fn write(&mut self, call: &mut Call, demands: &[Demand]) -> usize {
         let account = &self.account;
         self.sent = account.spent();
-        call.arg(word(self.measure)).arg(self.acknowledged).arg(self.sent);
+        call.arg(self.measure.as_str()).arg(self.acknowledged).arg(self.sent);
         call.arg(account.reserved()).arg(account.enclosing());
         let count = askable(account, demands);
         for Demand { claim, is_inside_holder } in &demands[..count] {

@@ -66,6 +66,7 @@ pub trait Gate: Send + Sync + 'static {
 }
 
 /// A gate's answer.
+#[non_exhaustive]
 pub enum Entry {
     /// The attempt may start now.
     Admit(Pass),

@@ -11,9 +11,12 @@ use super::{Engine, Schedule, Sink, Turn};
 
 /// A result that can end a [`TryBatch`].
 pub trait Fallible {
+    /// The value.
     type Ok;
+    /// The error.
     type Err;
 
+    #[doc(hidden)]
     fn into_result(self) -> Result<Self::Ok, Self::Err>;
 }
 
@@ -30,6 +33,7 @@ impl<T, E> Fallible for Result<T, E> {
 /// A schedule whose results can all be good although it ended early.
 pub trait FailFast: Schedule<Output: Fallible> {
     /// The error to report if the input was not all run.
+    #[doc(hidden)]
     fn unfinished(&mut self) -> Option<<Self::Output as Fallible>::Err> {
         None
     }

@@ -20,7 +20,9 @@ const PENDING_COST: isize = BUDGET / 128;
 /// Where jobs come from and how they are polled. Plain futures and a runner's tasks differ
 /// only in this.
 pub trait Schedule {
+    /// What lies in a lane.
     type Job;
+    /// What a job gives.
     type Output;
     /// What a consumer with the final state `B` returns.
     type End<B>;
@@ -28,54 +30,68 @@ pub trait Schedule {
     type Collected;
 
     /// How many jobs may be in the lanes now.
+    #[doc(hidden)]
     fn limit(&self) -> usize;
     /// How many lanes are likely to be needed, with one in which to find that the input has
     /// ended. It only sizes allocations.
+    #[doc(hidden)]
     fn likely_lanes(&self) -> usize;
     /// Says that every result is wanted in one `Vec`, and returns how many are expected.
+    #[doc(hidden)]
     fn will_collect(&mut self) -> usize;
+    #[doc(hidden)]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<Self::Job>;
+    #[doc(hidden)]
     fn poll_job(
         &mut self,
         job: Pin<&mut Self::Job>,
         place: Place,
         cx: &mut Context<'_>,
     ) -> Poll<Self::Output>;
+    #[doc(hidden)]
     fn end<B>(&mut self, state: B) -> Self::End<B>;
+    #[doc(hidden)]
     fn collected(&mut self, results: Vec<Self::Output>) -> Self::Collected;
 
     /// Called before each turn, which `Pending` puts off.
     #[inline]
+    #[doc(hidden)]
     fn begin_turn(&mut self, _cx: &mut Context<'_>) -> Poll<()> {
         Poll::Ready(())
     }
 
     /// Called after each turn, with the reason why it ended.
     #[inline]
+    #[doc(hidden)]
     fn end_turn(&mut self, _turn: Turn, _cx: &mut Context<'_>) {}
 
     /// Called when the jobs that were left have been dropped.
     #[inline]
+    #[doc(hidden)]
     fn close(&mut self) {}
 
     /// Called after each `poll_job`.
     #[inline]
+    #[doc(hidden)]
     fn after_poll(&mut self) {}
 
     /// Whether a job that is still pending has got somewhere since the last call.
     #[inline]
+    #[doc(hidden)]
     fn take_progress(&mut self) -> bool {
         false
     }
 
     /// A lane to poll although its waker has not fired.
     #[inline]
+    #[doc(hidden)]
     fn due(&mut self) -> Option<usize> {
         None
     }
 
     /// Called when code that may have taken any time has run between two jobs.
     #[inline]
+    #[doc(hidden)]
     fn time_passed(&mut self) {}
 }
 

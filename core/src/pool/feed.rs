@@ -16,19 +16,24 @@ pub enum Dry {
     Pending,
     /// It has none now, and has ended unless running work adds one.
     Empty,
+    /// It has ended.
     Done,
 }
 
 /// A lazily pulled input. It is not asked again after `Done`.
 pub trait Feed {
+    /// What it gives.
     type Item;
 
+    #[doc(hidden)]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<Self::Item>;
 
     /// As [`Iterator::size_hint`], and trusted as little.
+    #[doc(hidden)]
     fn size_hint(&self) -> (usize, Option<usize>);
 }
 
+/// An iterator as a batch's input.
 #[derive(Debug)]
 pub struct FromIter<I>(pub(crate) I);
 
@@ -46,7 +51,7 @@ impl<I: Iterator> Feed for FromIter<I> {
     }
 }
 
-/// Boxed, so that a batch is `Unpin` whatever its input.
+/// A stream as a batch's input. It is boxed, so that a batch is `Unpin` whatever its input.
 #[derive(Debug)]
 pub struct FromStream<S>(Pin<Box<S>>);
 

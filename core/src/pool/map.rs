@@ -12,8 +12,21 @@ use super::{
     check_limit,
 };
 
-/// A batch of the futures that `F` makes from the input `I`.
-pub(super) type Mapped<I, F, Fut, T> = Batch<Map<I, F>, Fut, T, Gives<Vec<T>>>;
+/// The [`Batch`] of [`map`]: the futures `Fut` that `F` makes from the iterator `I`.
+///
+/// ```
+/// use core::future::{Ready, ready};
+///
+/// fn squares(count: u32) -> fanlane::Mapped<core::ops::Range<u32>, fn(u32) -> Ready<u32>, Ready<u32>> {
+///     fanlane::map(0..count, 8, |n| ready(n * n))
+/// }
+/// assert_eq!(futures_lite::future::block_on(squares(3)), [0, 1, 4]);
+/// ```
+pub type Mapped<I, F, Fut> = MappedFeed<FromIter<I>, F, Fut>;
+
+/// Like [`Mapped`], for any [`Feed`].
+pub type MappedFeed<I, F, Fut> =
+    Batch<Map<I, F>, Fut, <Fut as Future>::Output, Gives<Vec<<Fut as Future>::Output>>>;
 
 /// Runs `job` on each item, at most `limit` at a time.
 ///
@@ -33,11 +46,7 @@ pub(super) type Mapped<I, F, Fut, T> = Batch<Map<I, F>, Fut, T, Gives<Vec<T>>>;
 /// If `limit` is 0, unless the input is known to be empty. A job's panic passes through.
 #[track_caller]
 #[inline]
-pub fn map<I, F, Fut>(
-    items: I,
-    limit: usize,
-    job: F,
-) -> Mapped<FromIter<I::IntoIter>, F, Fut, Fut::Output>
+pub fn map<I, F, Fut>(items: I, limit: usize, job: F) -> Mapped<I::IntoIter, F, Fut>
 where
     I: IntoIterator,
     F: FnMut(I::Item) -> Fut,
@@ -85,11 +94,7 @@ where
 /// # Panics
 /// As [`map`].
 #[track_caller]
-pub fn map_stream<I, F, Fut>(
-    items: I,
-    limit: usize,
-    job: F,
-) -> Mapped<FromStream<I>, F, Fut, Fut::Output>
+pub fn map_stream<I, F, Fut>(items: I, limit: usize, job: F) -> MappedFeed<FromStream<I>, F, Fut>
 where
     I: Stream,
     F: FnMut(I::Item) -> Fut,

@@ -17,18 +17,18 @@ mod results;
 mod stream;
 mod wake;
 
-pub use batch::Batch;
-pub use collect::TryBatch;
+pub use batch::{Batch, Extensible, Gives};
+pub use collect::{FailFast, Fallible, TryBatch};
+pub use engine::{Schedule, Turn};
+pub use feed::{Dry, Feed, FromIter, FromStream};
 pub use fold::Fold;
-pub use map::{map, map_stream, try_map};
+pub use lanes::Place;
+pub use map::{Map, Mapped, MappedFeed, map, map_stream, try_map};
 pub use queue::Pool;
 pub use stream::BatchStream;
 
-pub(crate) use batch::{Extensible, Gives};
-pub(crate) use collect::{FailFast, Fallible};
-pub(crate) use engine::{Engine, Schedule, Sink, Turn};
-pub(crate) use feed::{Dry, Feed, FromIter, FromStream, Next};
-pub(crate) use lanes::Place;
+pub(crate) use engine::{Engine, Sink};
+pub(crate) use feed::Next;
 #[cfg(not(feature = "std"))]
 pub(crate) use wake::locals::pool_locals;
 

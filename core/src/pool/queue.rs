@@ -6,7 +6,7 @@ use core::task::{Context, Waker};
 
 use smallvec::SmallVec;
 
-use super::map::{Map, Mapped};
+use super::map::{Map, MappedFeed};
 use super::{Batch, Dry, Feed, Next, check_limit};
 use crate::sync::{Arc, Mutex};
 
@@ -76,7 +76,7 @@ impl<T> Pool<T> {
 
     /// Runs `job` on the items in the order pushed, until the queue is empty and neither a job
     /// nor the consumer is running. Each run has lanes of its own.
-    pub fn run<F, Fut>(&self, job: F) -> Mapped<Self, F, Fut, Fut::Output>
+    pub fn run<F, Fut>(&self, job: F) -> MappedFeed<Self, F, Fut>
     where
         F: FnMut(T) -> Fut,
         Fut: Future,

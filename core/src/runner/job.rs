@@ -25,6 +25,8 @@ pub(super) trait AnyWork {
 }
 
 pin_project_lite::pin_project! {
+    /// One task in a lane.
+    ///
     /// `T` and `E` are `W::Output` and `W::Error`. As projections in a field they would keep
     /// callers' futures from being `Send`.
     pub struct TaskJob<W, T, E> {

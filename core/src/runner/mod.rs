@@ -30,15 +30,15 @@ mod waiting;
 
 pub use builder::Runner;
 pub use event::{Event, Step};
+pub use job::TaskJob;
+pub use lane::Lane;
+pub use run::{Listed, Open, Plan, Rest, Run};
 #[cfg(feature = "serde")]
 pub use settings::Settings;
 pub use settled::Settled;
 
-pub(crate) use job::TaskJob;
-pub(crate) use lane::Lane;
 pub(crate) use panics::catching;
 pub(crate) use policy::{Observer, Policy};
-pub(crate) use run::{Listed, Open, Plan, Rest, Run};
 pub(crate) use scope::Nesting;
 pub(crate) use settled::Record;
 pub(crate) use state::RunState;

@@ -15,13 +15,19 @@ use crate::{Clock, Failure, Settled, Stopped};
 
 /// How a shape arranges tasks. Its jobs hold [`TaskJob`](super::TaskJob), which do the rest.
 pub trait Plan {
+    /// What lies in a lane.
     type Job;
+    /// What a job gives.
     type Output;
+    /// What becomes of the input when the run is stopped.
     type Rest: Rest;
 
     /// As [`Iterator::size_hint`], for the jobs to come.
+    #[doc(hidden)]
     fn size_hint(&self) -> (usize, Option<usize>);
+    #[doc(hidden)]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<Self::Job>;
+    #[doc(hidden)]
     fn poll_job(
         &mut self,
         job: Pin<&mut Self::Job>,
@@ -33,9 +39,12 @@ pub trait Plan {
 /// What becomes of the input that a stopped run has not pulled, when its results are collected.
 pub trait Rest {
     /// Whether it is pulled all the same, to be settled as not started.
+    #[doc(hidden)]
     const IS_SETTLED: bool;
+    /// What awaiting the batch gives, where `V` holds the outcomes.
     type Collected<V>;
 
+    #[doc(hidden)]
     fn collected<V>(end: Result<V, Stopped<V>>) -> Self::Collected<V>;
 }
 

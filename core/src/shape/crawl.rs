@@ -2,10 +2,13 @@
 
 use core::task::Context;
 
-use super::parallel::{Input, Parallel, Tasks};
+use super::parallel::{Input, ParallelStream, Tasks};
 use crate::pool::{Feed, Next};
 use crate::runner::{Open, Run};
 use crate::{Batch, Clock, Pool, Runner, Task, Work};
+
+/// The [`Batch`] of [`Pool::run_tasks`]: the `Task<W>` that `F` makes of each `Item`.
+pub type Crawl<C, Item, F, W> = ParallelStream<C, Found<Item, F>, W>;
 
 impl<Item> Pool<Item> {
     /// Like [`run`](Self::run), but each item becomes a task in one run of `runner`, with its
@@ -25,11 +28,7 @@ impl<Item> Pool<Item> {
     /// assert_eq!(pool.queued(), 0);
     /// # Ok::<(), fanlane::Stopped>(()) }).unwrap();
     /// ```
-    pub fn run_tasks<C, F, W>(
-        &self,
-        runner: &Runner<C>,
-        task: F,
-    ) -> Parallel<C, C::Sleep, Found<Item, F>, Open, W, W::Output, W::Error>
+    pub fn run_tasks<C, F, W>(&self, runner: &Runner<C>, task: F) -> Crawl<C, Item, F, W>
     where
         C: Clock,
         F: FnMut(Item) -> Task<W>,

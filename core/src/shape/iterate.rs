@@ -13,9 +13,10 @@ use crate::runner::{Lane, Open, Plan, Run, TaskJob, catching};
 use crate::{Clock, Name, Runner, Task, Usage, Work};
 
 /// The rules of a loop that has none yet.
-type NoRules<S> = fn(&S, &mut Ruling);
+pub type NoRules<S> = fn(&S, &mut Ruling);
 
-type Looping<C, Z, S, F, R, W, E> =
+/// The future of an [`Iterate`]. `Z` is the clock's sleep.
+pub type Looping<C, Z, S, F, R, W, E> =
     Workflow<Run<C, Z, Steps<S, F, R, E>>, TaskJob<W, S, E>, Iterated<S, E>>;
 
 impl<C: Clock> Runner<C> {

@@ -17,7 +17,26 @@ mod workflow;
 
 pub use iterate::Iterate;
 pub use iterated::{ExitReason, Iterated};
+pub use parallel::Parallel;
 pub use pipeline::Pipeline;
 pub use race::Race;
-
 pub use workflow::Workflow;
+
+/// The shapes' share of [`crate::parts`].
+pub(crate) mod parts {
+    pub use super::crawl::{Crawl, Found};
+    pub use super::iterate::{Looping, NoRules, Ruling, Steps};
+    pub use super::nest::Nested;
+    pub use super::nested::NestedFn;
+    pub use super::parallel::{Input, ParallelStream, Tasks};
+    pub use super::pipeline::{Journey, Pipe, Staged};
+    pub use super::race::{Entrants, FirstOk};
+    pub use super::single::OneTask;
+    pub use super::stages::{
+        Exit, Fork, Join, NoExit, Repeat, Source, SourceJob, Stage, StageJob, Stages, Then,
+        ValueOnly, WithItem,
+    };
+    #[doc(hidden)]
+    pub use super::stages::{Flow, Trail};
+    pub use super::stop_when::StopWhen;
+}

@@ -10,12 +10,30 @@ use crate::pool::{Feed, FromIter, FromStream, Gives, Next};
 use crate::runner::{Lane, Listed, Open, Plan, Rest, Run, TaskJob};
 use crate::{Batch, BatchStream, Clock, Runner, Settled, Stopped, Task, Work};
 
-/// A batch of tasks from the input `I`, whose rest is `R`.
-pub(super) type Parallel<C, Z, I, R, W, T, E> = Batch<
-    Run<C, Z, Tasks<I>>,
-    TaskJob<W, T, E>,
-    Settled<T, E>,
-    Gives<<R as Rest>::Collected<Vec<Settled<T, E>>>>,
+/// The [`Batch`] of [`Runner::parallel`]: the `Task<W>`s of the iterator `I`, on the clock `C`.
+///
+/// ```
+/// use fanlane::{Clock, Parallel, Runner, Task, Work, once};
+///
+/// fn in_turn<C: Clock, W: Work>(runner: Runner<C>, tasks: Vec<Task<W>>) -> Parallel<C, std::vec::IntoIter<Task<W>>, W> {
+///     runner.concurrency(1).parallel(tasks)
+/// }
+/// let batch = in_turn(Runner::untimed(), vec![once("one", async { Ok::<_, ()>(1) })]);
+/// assert_eq!(futures_lite::future::block_on(batch.fail_fast()), Ok(vec![1]));
+/// ```
+pub type Parallel<C, I, W> = Batch<
+    Run<C, <C as Clock>::Sleep, Tasks<FromIter<I>>>,
+    TaskJob<W, <W as Work>::Output, <W as Work>::Error>,
+    Settled<<W as Work>::Output, <W as Work>::Error>,
+    Gives<Vec<Settled<<W as Work>::Output, <W as Work>::Error>>>,
+>;
+
+/// Like [`Parallel`], for an [`Input`] `I` that may never end.
+pub type ParallelStream<C, I, W> = Batch<
+    Run<C, <C as Clock>::Sleep, Tasks<I>>,
+    TaskJob<W, <W as Work>::Output, <W as Work>::Error>,
+    Settled<<W as Work>::Output, <W as Work>::Error>,
+    Gives<<Open as Rest>::Collected<Vec<Settled<<W as Work>::Output, <W as Work>::Error>>>>,
 >;
 
 impl<C: Clock> Runner<C> {
@@ -37,10 +55,7 @@ impl<C: Clock> Runner<C> {
     /// # });
     /// ```
     #[inline]
-    pub fn parallel<I, W>(
-        &self,
-        tasks: I,
-    ) -> Parallel<C, C::Sleep, FromIter<I::IntoIter>, Listed, W, W::Output, W::Error>
+    pub fn parallel<I, W>(&self, tasks: I) -> Parallel<C, I::IntoIter, W>
     where
         I: IntoIterator<Item = Task<W>>, // Wrap a future as `task(name, move |_| future)`.
         W: Work,
@@ -52,10 +67,7 @@ impl<C: Clock> Runner<C> {
     ///
     /// A stopped run pulls no more of the stream, so awaiting it gives a `Result`, whose
     /// [`Stopped`] error holds the outcomes so far.
-    pub fn parallel_stream<I, W>(
-        &self,
-        tasks: I,
-    ) -> Parallel<C, C::Sleep, FromStream<I>, Open, W, W::Output, W::Error>
+    pub fn parallel_stream<I, W>(&self, tasks: I) -> ParallelStream<C, FromStream<I>, W>
     where
         I: Stream<Item = Task<W>>,
         W: Work,
@@ -74,6 +86,7 @@ impl<C, Z, P, J, T> BatchStream<Run<C, Z, P>, J, T> {
 
 /// An input that a run can take.
 pub trait Input: Feed {
+    /// What becomes of it when the run is stopped.
     type Rest: Rest;
 }
 

@@ -13,7 +13,9 @@ use core::task::{Context, Poll};
 use futures_lite::Stream;
 
 use super::parallel::Input;
-use super::stages::{Flow, Fork, Join, Repeat, Source, SourceJob, StageJob, Stages, Then, Trail};
+use super::stages::{
+    Flow, Fork, Join, Repeat, Source, SourceJob, StageJob, Stages, Then, Trail, ValueOnly, WithItem,
+};
 use crate::pool::{Extensible, FromIter, FromStream, Next};
 use crate::runner::{Lane, Plan, Run};
 use crate::{Batch, Clock, Runner, Settled, Task, Work};
@@ -26,7 +28,7 @@ pub struct Pipeline<C, I> {
 }
 
 /// A pipeline with the stages `S`, whose job is at `J`, from `Item`s to `T`s.
-type Staged<C, Z, I, Item, S, J, T, E> =
+pub type Staged<C, Z, I, Item, S, J, T, E> =
     Batch<Run<C, Z, Pipe<I, Item, S>>, Journey<Item, J>, Settled<T, E>, Extensible>;
 
 impl<C: Clock> Runner<C> {
@@ -71,13 +73,13 @@ impl<C: Clock, I: Input<Item = Item>, Item> Pipeline<C, I> {
     /// The first stage, which turns each item into a task.
     pub fn stage<F, W>(
         self,
-        mut stage: F,
+        stage: F,
     ) -> Staged<
         C,
         C::Sleep,
         I,
         Item,
-        Then<Source<W::Error>, impl FnMut(Option<&Item>, Item) -> Task<W>>,
+        Then<Source<W::Error>, ValueOnly<F>>,
         StageJob<SourceJob<Item>, W, W::Output, W::Error>,
         W::Output,
         W::Error,
@@ -86,8 +88,7 @@ impl<C: Clock, I: Input<Item = Item>, Item> Pipeline<C, I> {
         F: FnMut(Item) -> Task<W>,
         W: Work,
     {
-        self.start::<W::Error>()
-            .extend(|before| Then { before, stage: move |_: Option<&Item>, item| stage(item) })
+        self.start::<W::Error>().stage(stage)
     }
 
     /// The first stages, from a list. See [`Batch::stages`].
@@ -131,22 +132,13 @@ impl<C, Z, I, Item, S, J, T, E> Staged<C, Z, I, Item, S, J, T, E> {
     #[track_caller]
     pub fn stage<F, W>(
         self,
-        mut stage: F,
-    ) -> Staged<
-        C,
-        Z,
-        I,
-        Item,
-        Then<S, impl FnMut(Option<&Item>, T) -> Task<W>>,
-        StageJob<J, W, W::Output, E>,
-        W::Output,
-        E,
-    >
+        stage: F,
+    ) -> Staged<C, Z, I, Item, Then<S, ValueOnly<F>>, StageJob<J, W, W::Output, E>, W::Output, E>
     where
         F: FnMut(T) -> Task<W>,
         W: Work<Error = E>, // Stages share one error type; convert with `Task::map_err`.
     {
-        self.extend(|before| Then { before, stage: move |_: Option<&Item>, value| stage(value) })
+        self.extend(|before| Then { before, stage: ValueOnly(stage) })
     }
 
     /// Like [`stage`](Self::stage), but also gives the stage a clone of the original item.
@@ -166,29 +158,15 @@ impl<C, Z, I, Item, S, J, T, E> Staged<C, Z, I, Item, S, J, T, E> {
     #[track_caller]
     pub fn stage_with_item<F, W>(
         mut self,
-        mut stage: F,
-    ) -> Staged<
-        C,
-        Z,
-        I,
-        Item,
-        Then<S, impl FnMut(Option<&Item>, T) -> Task<W>>,
-        StageJob<J, W, W::Output, E>,
-        W::Output,
-        E,
-    >
+        stage: F,
+    ) -> Staged<C, Z, I, Item, Then<S, WithItem<F>>, StageJob<J, W, W::Output, E>, W::Output, E>
     where
         Item: Clone,
         F: FnMut(Item, T) -> Task<W>,
         W: Work<Error = E>, // Stages share one error type; convert with `Task::map_err`.
     {
         self.engine.schedule.plan.keep = Some(Item::clone);
-        self.extend(|before| Then {
-            before,
-            stage: move |item: Option<&Item>, value| {
-                stage(item.expect("items are kept").clone(), value)
-            },
-        })
+        self.extend(|before| Then { before, stage: WithItem(stage) })
     }
 
     /// Adds pipeline stages from a list made at run time. Each takes and gives the same type.

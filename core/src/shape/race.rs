@@ -11,7 +11,8 @@ use crate::pool::{Dry, Fallible, Next};
 use crate::runner::{Lane, Open, Plan, Run, TaskJob};
 use crate::{Clock, Failure, FailureKind, Runner, Settled, Task, Usage, Work};
 
-type FirstOk<C, Z, I, W, T, E> =
+/// The future of [`Runner::first_ok`]. `Z` is the clock's sleep.
+pub type FirstOk<C, Z, I, W, T, E> =
     Workflow<Run<C, Z, Entrants<I, T, E>>, TaskJob<W, T, E>, Race<T, E>>;
 
 impl<C: Clock> Runner<C> {

@@ -10,8 +10,12 @@ use crate::pool::{FromIter, Schedule, Sink};
 use crate::runner::{Run, TaskJob};
 use crate::{Clock, Runner, Settled, Task, Work};
 
-type OneTask<C, Z, W, T, E> =
-    Workflow<Run<C, Z, Tasks<FromIter<Once<Task<W>>>>>, TaskJob<W, T, E>, Settled<T, E>>;
+/// The future of [`Runner::run`], for a `Task<W>` on the clock `C`.
+pub type OneTask<C, W> = Workflow<
+    Run<C, <C as Clock>::Sleep, Tasks<FromIter<Once<Task<W>>>>>,
+    TaskJob<W, <W as Work>::Output, <W as Work>::Error>,
+    Settled<<W as Work>::Output, <W as Work>::Error>,
+>;
 
 impl<C: Clock> Runner<C> {
     /// Runs one task to its [`Settled`], under the same policy as a batch.
@@ -24,7 +28,7 @@ impl<C: Clock> Runner<C> {
     /// # });
     /// ```
     #[inline]
-    pub fn run<W: Work>(&self, task: Task<W>) -> OneTask<C, C::Sleep, W, W::Output, W::Error> {
+    pub fn run<W: Work>(&self, task: Task<W>) -> OneTask<C, W> {
         let mut run = Run::new(self, Tasks(FromIter(core::iter::once(task))));
         run.will_collect();
         Workflow::new(run, (), |engine, _, cx| {

@@ -15,13 +15,17 @@ use crate::{Failure, Settled, Task, Work};
 pub trait Stages<Item> {
     /// Where an item is among them.
     type Job;
+    /// What the last of them gives.
     type Value;
     /// What an item that finishes early carries.
     type Exit;
+    /// The error that they share.
     type Error;
 
+    #[doc(hidden)]
     fn begin(item: Item) -> Self::Job;
 
+    #[doc(hidden)]
     fn poll(
         &mut self,
         job: Pin<&mut Self::Job>,
@@ -33,8 +37,11 @@ pub trait Stages<Item> {
 
 /// How an item leaves some stages.
 pub enum Flow<V, X, E> {
+    /// With the last stage's value.
     Value(V),
+    /// Early, with its final value.
     Exit(X),
+    /// At a stage that failed.
     Failed(Failure<E>),
 }
 
@@ -61,6 +68,7 @@ macro_rules! value_of {
     message = "`finish_early` must break with `{T}`, the type of the pipeline's last stage"
 )]
 pub trait Join<T> {
+    #[doc(hidden)]
     fn into_final(self) -> T;
 }
 
@@ -68,6 +76,7 @@ pub trait Join<T> {
 #[derive(Debug)]
 pub enum NoExit {}
 
+/// The final value of an item that finishes early.
 #[derive(Debug)]
 pub struct Exit<T>(T);
 
@@ -146,6 +155,7 @@ impl<Item, E> Stages<Item> for Source<E> {
     }
 }
 
+/// An item that is at no stage yet.
 pub struct SourceJob<Item>(Option<Item>);
 
 impl<Item> Unpin for SourceJob<Item> {}
@@ -154,8 +164,11 @@ pin_project_lite::pin_project! {
     /// An item that is at the earlier stages `J`, or at this link's task.
     #[project = StageRef]
     pub enum StageJob<J, W, T, E> {
+        #[doc(hidden)]
         Before { #[pin] job: J },
+        #[doc(hidden)]
         At { #[pin] task: TaskJob<W, T, E>, position: usize },
+        #[doc(hidden)]
         Between,
     }
 }
@@ -178,6 +191,41 @@ impl<J, W: Work<Output = T, Error = E>, T, E> StageJob<J, W, T, E> {
     }
 }
 
+/// The closure of one stage, which makes a task from the value `V` of the stage before.
+///
+/// Its kinds are types and not closures, since a closure's name would repeat all the earlier stages.
+pub trait Stage<Item, V> {
+    /// The task's code.
+    type Work: Work;
+
+    #[doc(hidden)]
+    fn task(&mut self, item: Option<&Item>, value: V) -> Task<Self::Work>;
+}
+
+/// The closure of [`stage`](crate::Batch::stage).
+pub struct ValueOnly<F>(pub(super) F);
+
+/// The closure of [`stage_with_item`](crate::Batch::stage_with_item).
+pub struct WithItem<F>(pub(super) F);
+
+impl<Item, V, F: FnMut(V) -> Task<W>, W: Work> Stage<Item, V> for ValueOnly<F> {
+    type Work = W;
+
+    #[inline(always)]
+    fn task(&mut self, _: Option<&Item>, value: V) -> Task<W> {
+        (self.0)(value)
+    }
+}
+
+impl<Item: Clone, V, F: FnMut(Item, V) -> Task<W>, W: Work> Stage<Item, V> for WithItem<F> {
+    type Work = W;
+
+    #[inline(always)]
+    fn task(&mut self, item: Option<&Item>, value: V) -> Task<W> {
+        (self.0)(item.expect("items are kept").clone(), value)
+    }
+}
+
 /// The stages `S`, and then one more.
 pub struct Then<S, F> {
     pub(super) before: S,
@@ -187,7 +235,7 @@ pub struct Then<S, F> {
 impl<Item, S, F, W> Stages<Item> for Then<S, F>
 where
     S: Stages<Item>,
-    F: FnMut(Option<&Item>, S::Value) -> Task<W>,
+    F: Stage<Item, S::Value, Work = W>,
     W: Work<Error = S::Error>,
 {
     type Job = StageJob<S::Job, W, W::Output, S::Error>;
@@ -218,7 +266,7 @@ where
                     return task.poll(lane, cx).map(|settled| trail.record.add(settled).into());
                 }
             };
-            let stage = || (self.stage)(trail.item.as_ref(), value);
+            let stage = || self.stage.task(trail.item.as_ref(), value);
             value_of!(job.as_mut().advance(0, lane, stage));
         }
     }
@@ -311,4 +359,4 @@ where
     }
 }
 
-opaque_debug!(Flow<V, X, E>, Trail<Item>, Source<E>, SourceJob<Item>, StageJob<J, W, T, E>, Then<S, F>, Repeat<S, F>, Fork<S, F>);
+opaque_debug!(Flow<V, X, E>, Trail<Item>, Source<E>, SourceJob<Item>, StageJob<J, W, T, E>, Then<S, F>, Repeat<S, F>, Fork<S, F>, ValueOnly<F>, WithItem<F>);

@@ -76,21 +76,23 @@ where
 }
 
 /// What a task's closure `F` takes before the attempt.
-pub trait Input<F, Fut> {
+pub trait Argument<F, Fut> {
+    #[doc(hidden)]
     fn call(&self, closure: &mut F, attempt: Attempt) -> Fut;
 }
 
-impl<F: FnMut(Attempt) -> Fut, Fut> Input<F, Fut> for () {
+impl<F: FnMut(Attempt) -> Fut, Fut> Argument<F, Fut> for () {
     #[inline]
     fn call(&self, closure: &mut F, attempt: Attempt) -> Fut {
         closure(attempt)
     }
 }
 
+/// The input of [`task_with`], of which each attempt gets a clone.
 #[derive(Debug)]
 pub struct Cloned<I>(I);
 
-impl<I: Clone, F: FnMut(I, Attempt) -> Fut, Fut> Input<F, Fut> for Cloned<I> {
+impl<I: Clone, F: FnMut(I, Attempt) -> Fut, Fut> Argument<F, Fut> for Cloned<I> {
     #[inline]
     fn call(&self, closure: &mut F, attempt: Attempt) -> Fut {
         closure(self.0.clone(), attempt)
@@ -114,7 +116,7 @@ impl<I, F, Fut> FromFn<I, F, Fut> {
     }
 }
 
-impl<I: Input<F, Fut>, F, Fut: Future<Output = Result<T, E>>, T, E> Work for FromFn<I, F, Fut> {
+impl<I: Argument<F, Fut>, F, Fut: Future<Output = Result<T, E>>, T, E> Work for FromFn<I, F, Fut> {
     type Output = T;
     type Error = E;
 

@@ -21,3 +21,10 @@ pub use leaf::{once, task, task_with};
 pub use work::Attempt;
 
 pub(crate) use spec::Spec;
+
+/// The tasks' share of [`crate::parts`].
+pub(crate) mod parts {
+    pub use super::cache::Cached;
+    pub use super::fallback::Fallback;
+    pub use super::leaf::{Argument, Cloned, FromFn, Once};
+}

@@ -28,7 +28,9 @@ pub(crate) fn rows(bench: &mut Bench) {
     pipeline::<WakesItself, 1024>(bench, &tokio, "pipeline self-wake 1KB");
 }
 
-pub(crate) fn call<W: Wait, const BYTES: usize>(input: u64) -> impl Future<Output = Result<u64, ()>> {
+pub(crate) fn call<W: Wait, const BYTES: usize>(
+    input: u64,
+) -> impl Future<Output = Result<u64, ()>> {
     Job::<W, BYTES>::new(input).map(Ok)
 }
 

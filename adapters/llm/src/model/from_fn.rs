@@ -84,6 +84,8 @@ impl<F, Fut> fmt::Debug for FromFn<F, Fut> {
 }
 
 pin_project_lite::pin_project! {
+    /// The future of one call to a [`FromFn`].
+    #[must_use = "futures do nothing unless awaited"]
     pub struct FnCall<Fut> {
         #[pin]
         future: Option<Fut>,

@@ -9,7 +9,7 @@ use alloc::{borrow::Cow, boxed::Box, rc::Rc};
 #[cfg(target_has_atomic = "ptr")]
 pub use boxed::BoxModel;
 pub use boxed::LocalBoxModel;
-pub use from_fn::{FromFn, from_fn};
+pub use from_fn::{FnCall, FromFn, from_fn};
 
 use learned_cap::LearnedCap;
 

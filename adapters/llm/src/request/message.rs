@@ -102,6 +102,7 @@ impl fmt::Debug for Message {
 
 /// Who speaks in a [`Message`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Role {
     /// The caller, who also brings the results of tools.
     User,

@@ -7,6 +7,7 @@ use crate::{FailureKind, Money, Usage};
 
 /// What a budget counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Measure {
     /// Input and output tokens.
     Tokens,
@@ -57,6 +58,19 @@ pub(super) enum Charge {
 }
 
 impl Measure {
+    /// `"tokens"`, `"cost"` or `"calls"`. These do not change, so a gate may store them.
+    ///
+    /// ```
+    /// assert_eq!(fanlane::gate::Measure::Cost.as_str(), "cost");
+    /// ```
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Tokens => "tokens",
+            Self::Cost => "cost",
+            Self::Calls => "calls",
+        }
+    }
+
     fn of(self, usage: &Usage) -> u64 {
         match self {
             Self::Tokens => usage.total_tokens(),

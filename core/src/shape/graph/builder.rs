@@ -58,10 +58,12 @@ pub type SendGraph<'a, C, E> = Graph<C, E, dyn Erased<E> + Send + 'a>;
 /// A [`Graph`] whose nodes may hold an `Rc`, and borrow for `'a`.
 pub type LocalGraph<'a, C, E> = Graph<C, E, dyn Erased<E> + 'a>;
 
-type Running<C, Z, E, N, O, X> = Workflow<Run<C, Z, Wiring<E, N>>, NodeJob<Pin<Box<N>>, E>, O, X>;
+/// The future of a graph, which gives an `O`.
+pub type Running<C, Z, E, N, O, X> =
+    Workflow<Run<C, Z, Wiring<E, N>>, NodeJob<Pin<Box<N>>, E>, O, X>;
 
 /// What a node of a blueprint reads.
-type Planned<T> = (Given<PlannedNode>, Vec<Source<T, Optional>>);
+pub type Planned<T> = (Given<PlannedNode>, Vec<Source<T, Optional>>);
 
 impl<C: Clock> Runner<C> {
     /// An empty [`Graph`], whose future is `Send`.

@@ -37,9 +37,11 @@ pub trait Inputs {
 
 /// Claimed inputs, which borrow no handle.
 pub trait Read {
+    /// What the reader receives.
     type Value;
 
     /// The nodes must have settled. The error is a required one that has no value.
+    #[doc(hidden)]
     fn read<E>(self, entries: &Entries<E>) -> Result<Self::Value, u32>;
 }
 

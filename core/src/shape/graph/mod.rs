@@ -17,3 +17,16 @@ pub use builder::{Graph, LocalGraph, SendGraph};
 pub use inputs::Inputs;
 pub use node::{Node, Optional, Required};
 pub use outcome::Outcome;
+
+/// The types that a graph is made of, as [`parts`](crate::parts) has those of a batch. To name a graph,
+/// use [`SendGraph`] or [`LocalGraph`].
+pub mod parts {
+    pub use super::builder::{Planned, Running};
+    pub use super::inputs::{Given, Read};
+    pub use super::node::Source;
+    pub use super::outcome::Disclosure;
+    pub use super::vertex::{Erased, Holds, Vertex};
+    pub use super::wiring::{NodeJob, Wiring};
+    #[doc(hidden)]
+    pub use super::{node::GraphId, outcome::Entries};
+}

@@ -13,18 +13,22 @@ use crate::{Name, Task, Work};
 /// A node as its graph sees it. The value goes to the node's cell, not through the graph.
 pub trait Erased<E>: Work<Output = Option<Box<Disclosure>>, Error = E> {
     /// Makes the task and keeps its work, unless a required input has no value.
+    #[doc(hidden)]
     fn start(self: Pin<&mut Self>, entries: &Entries<E>) -> Option<Task<()>>;
 
     /// The name for a node that makes no task.
+    #[doc(hidden)]
     fn name(&self) -> Option<Name>;
 
     /// What a node that has failed would have covered.
+    #[doc(hidden)]
     fn missing(&self) -> Box<Disclosure>;
 }
 
 /// The `dyn` type of a graph's nodes, if `V` can be one. It is all that sets a `Send` graph apart
 /// from a local one.
 pub trait Holds<V> {
+    #[doc(hidden)]
     fn erase(vertex: V) -> Pin<Box<Self>>;
 }
 
@@ -43,7 +47,7 @@ impl<'a, V: Erased<E> + 'a, E> Holds<V> for dyn Erased<E> + 'a {
 }
 
 pin_project_lite::pin_project! {
-    /// The closure and its work share one allocation.
+    /// One node's code. The closure and its work share one allocation.
     pub struct Vertex<R, F, W, T> {
         #[pin]
         work: Option<W>,

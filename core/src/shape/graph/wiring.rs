@@ -21,7 +21,7 @@ const NONE: u32 = u32::MAX;
 /// Most graphs have no more nodes or edges than this, and so never grow their lists.
 const USUAL_SIZE: usize = 16;
 
-/// A node can only depend on earlier ones, so there is never a cycle.
+/// The plan of a graph. A node can only depend on earlier ones, so there is never a cycle.
 pub struct Wiring<E, N: ?Sized> {
     pub(super) id: GraphId,
     nodes: Vec<Wired<N>>,

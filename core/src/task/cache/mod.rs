@@ -11,6 +11,7 @@ use core::time::Duration;
 
 use lru::LruCache;
 
+pub use cached::Cached;
 pub use key::{CacheKey, Scope};
 
 use crate::Name;
