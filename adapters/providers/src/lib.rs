@@ -25,7 +25,6 @@ mod exchange;
 mod json;
 mod ollama;
 mod platform;
-#[allow(missing_debug_implementations, reason = "only the sealed trait makes its types public")]
 mod protocol;
 mod reader;
 mod redact;
@@ -34,5 +33,7 @@ mod vendor;
 
 pub use client::Client;
 pub use platform::{Call, http_client_builder};
-pub use protocol::{Anthropic, ChatCompletions, Messages, OpenAi, OpenAiResponses, Responses};
+pub use protocol::{
+    Anthropic, ChatCompletions, Messages, OpenAi, OpenAiResponses, Protocol, Responses,
+};
 pub use reqwest;

@@ -31,7 +31,7 @@ use Feature::*;
 
 /// A set of features.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Features(u16);
+pub(crate) struct Features(u16);
 
 impl Features {
     pub(crate) const fn of(features: &[Feature]) -> Self {

@@ -163,12 +163,13 @@ impl<Item> Unpin for SourceJob<Item> {}
 pin_project_lite::pin_project! {
     /// An item that is at the earlier stages `J`, or at this link's task.
     #[project = StageRef]
+    #[allow(missing_docs, reason = "the macro takes no comments on fields")]
     pub enum StageJob<J, W, T, E> {
-        #[doc(hidden)]
+        /// At an earlier stage.
         Before { #[pin] job: J },
-        #[doc(hidden)]
+        /// At this link's task.
         At { #[pin] task: TaskJob<W, T, E>, position: usize },
-        #[doc(hidden)]
+        /// Its next task is being made.
         Between,
     }
 }

@@ -20,8 +20,25 @@ pub use responses::{OpenAiResponses, Responses};
 
 use crate::vendor::Features;
 
-/// What sets one protocol apart. It cannot be named outside this crate.
-pub trait Protocol: 'static {
+/// A protocol that a [`Client`](crate::Client) speaks: [`Messages`], [`ChatCompletions`] or
+/// [`Responses`]. Use it as a bound; it cannot be implemented outside this crate.
+///
+/// ```
+/// use fanlane_providers::{Client, Protocol};
+///
+/// fn patient<P: Protocol>(client: Client<P>) -> Client<P> {
+///     client.timeout(core::time::Duration::from_secs(1_800))
+/// }
+/// ```
+#[expect(private_bounds, reason = "this seals it, and keeps the wire formats private")]
+pub trait Protocol: WireFormat {}
+
+impl Protocol for ChatCompletions {}
+impl Protocol for Messages {}
+impl Protocol for Responses {}
+
+/// What sets one protocol apart.
+pub(crate) trait WireFormat: 'static {
     const API: Api;
     /// What follows the base URL.
     const PATH: &str;
@@ -39,7 +56,7 @@ pub trait Protocol: 'static {
 }
 
 /// How a vendor's protocols are reached.
-pub struct Api {
+pub(crate) struct Api {
     pub(crate) provider: &'static str,
     pub(crate) dialect: Dialect,
     pub(crate) base_url: &'static str,
@@ -70,7 +87,7 @@ const OPENAI: Api = Api {
 };
 
 /// A protocol's reply. It is read whole from a body, or grows from the events of a stream.
-pub trait Reply: DeserializeOwned + Default + Send {
+pub(crate) trait Reply: DeserializeOwned + Default + Send {
     /// Adds the data of one event.
     fn add_event(&mut self, data: &[u8], progress: &mut Progress) -> Result<(), Fault>;
 
@@ -84,7 +101,7 @@ pub trait Reply: DeserializeOwned + Default + Send {
 }
 
 /// What a reply is read against.
-pub struct Context<'a> {
+pub(crate) struct Context<'a> {
     /// The model's address.
     pub(crate) origin: &'a str,
     /// How many messages the request had.
@@ -101,7 +118,7 @@ impl Context<'_> {
 
 /// How far a stream has come.
 #[derive(Default)]
-pub struct Progress {
+pub(crate) struct Progress {
     pub(crate) sink: Option<TextSink>,
     /// How much of the stream is held in memory.
     pub(crate) kept_bytes: usize,
@@ -133,7 +150,7 @@ impl Progress {
 
 /// Why a response with a good status is no completion.
 #[derive(Debug)]
-pub enum Fault {
+pub(crate) enum Fault {
     /// The server reported this error.
     Reported(Value),
     /// It is JSON, but not this protocol's reply.

@@ -24,7 +24,7 @@ const RESERVED_FIELDS: [&str; 8] = [
 /// Lists that an extra field adds to, as with a provider's own tools.
 const OPEN_LISTS: [&str; 2] = ["include", "tools"];
 
-pub struct Outgoing<'a> {
+pub(crate) struct Outgoing<'a> {
     pub(crate) request: &'a Request,
     pub(crate) model: &'a ModelInfo,
     /// The request's schema in the form that is sent, unless it goes in words.

@@ -6,7 +6,7 @@ mod turn;
 
 use fanlane_llm::ModelError;
 
-use super::{Api, OPENAI, Outgoing, Protocol};
+use super::{Api, OPENAI, Outgoing, WireFormat};
 use crate::Client;
 use crate::vendor::{Feature, Features};
 
@@ -41,7 +41,7 @@ impl OpenAi {
     }
 }
 
-impl Protocol for ChatCompletions {
+impl WireFormat for ChatCompletions {
     const API: Api = OPENAI;
     const PATH: &str = "/chat/completions";
     const FEATURES: Features = Features::of(&[

@@ -12,7 +12,7 @@ use crate::protocol::{Context, Fault, Progress, Reply, check, finish};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct ChatReply {
+pub(crate) struct ChatReply {
     #[serde(deserialize_with = "lenient")]
     id: Option<String>,
     #[serde(deserialize_with = "lenient")]

@@ -6,7 +6,7 @@ mod usage;
 
 use fanlane_llm::{Dialect, ModelError};
 
-use super::{Api, Outgoing, Protocol};
+use super::{Api, Outgoing, WireFormat};
 use crate::Client;
 use crate::vendor::{Feature, Features};
 
@@ -29,7 +29,7 @@ pub type Anthropic = Client<Messages>;
 #[non_exhaustive]
 pub struct Messages;
 
-impl Protocol for Messages {
+impl WireFormat for Messages {
     const API: Api = Api {
         provider: "anthropic",
         dialect: Dialect::Anthropic,

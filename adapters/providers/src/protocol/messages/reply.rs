@@ -14,7 +14,7 @@ use crate::protocol::{Context, Fault, Progress, Reply, check, finish, tool_call}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct MessageReply {
+pub(crate) struct MessageReply {
     #[serde(deserialize_with = "lenient")]
     r#type: String,
     #[serde(deserialize_with = "lenient")]

@@ -5,7 +5,7 @@ mod request;
 
 use fanlane_llm::ModelError;
 
-use super::{Api, OPENAI, Outgoing, Protocol};
+use super::{Api, OPENAI, Outgoing, WireFormat};
 use crate::Client;
 use crate::vendor::{Feature, Features};
 
@@ -30,7 +30,7 @@ pub type OpenAiResponses = Client<Responses>;
 #[non_exhaustive]
 pub struct Responses;
 
-impl Protocol for Responses {
+impl WireFormat for Responses {
     const API: Api = OPENAI;
     const PATH: &str = "/responses";
     const FEATURES: Features = Features::of(&[

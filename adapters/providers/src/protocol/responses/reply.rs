@@ -12,7 +12,7 @@ use crate::protocol::{Context, Fault, Progress, Reply, check, finish, tool_call}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Response {
+pub(crate) struct Response {
     #[serde(deserialize_with = "lenient")]
     id: Option<String>,
     #[serde(deserialize_with = "lenient")]
