@@ -46,7 +46,7 @@ mod wait;
 
 pub use cancel::{CancelToken, Stopped};
 pub use clock::{BoxClock, Clock, NoClock};
-pub use gate::{Budget, Keyed, Rate, Resource};
+pub use gate::{Budget, Keyed, Rate, Resource, Tokens};
 pub use outcome::{Failure, FailureKind, Money, Name, Usage, Verdict};
 pub use pool::{Batch, BatchStream, Fold, Mapped, Pool, TryBatch, map, map_stream, try_map};
 pub use report::Report;

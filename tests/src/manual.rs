@@ -25,6 +25,7 @@ pages! {
     pool: "docs/pool.md",
     races_and_loops: "docs/races-and-loops.md",
     redis: "docs/redis.md",
+    concurrency: "docs/concurrency.md",
     resources: "docs/resources.md",
     side_effects: "docs/side-effects.md",
     simulation: "docs/simulation.md",

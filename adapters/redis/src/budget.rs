@@ -253,7 +253,7 @@ fn askable(account: &Account, demands: &[Demand]) -> usize {
     let mut guesses = 0;
     let has_room = |demand: &&Demand| {
         guesses += u64::from(demand.claim.is_guess());
-        guesses <= account.room_for_guesses()
+        guesses <= account.room_for(&demand.claim)
     };
     demands.iter().take_while(has_room).count()
 }

@@ -1,11 +1,13 @@
 //! A cap on concurrent calls and a rate limit whose state is in Redis.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use fanlane::gate::{Description, Ending, GateHandle, Outcome, Pass, Refusal, Request};
+use fanlane::gate::{
+    CallSize, Description, Ending, GateHandle, Outcome, Pass, Refusal, Request, TokenCounter,
+};
 use fanlane::{FailureKind, Rate, Resource, Usage};
 
 use crate::Redis;
@@ -16,9 +18,6 @@ use crate::link::{Call, LARGEST, RESOURCE, key, micros};
 
 /// The pause after a refusal that names no wait.
 const DEFAULT_PAUSE: Duration = Duration::from_secs(1);
-
-/// Until some usage is known, a call with no estimate is charged this part of the token limit.
-const FIRST_GUESS: u64 = 60;
 
 /// A [`Resource`] that processes share: its permits, its [`Rate`], and the pause after
 /// [`Verdict::Throttled`](fanlane::Verdict::Throttled).
@@ -56,7 +55,8 @@ impl Redis {
             pacer: Resource::new(name, usize::MAX),
             rate: Rate::UNLIMITED,
             held: 0,
-            most_tokens: None,
+            counter: TokenCounter::default(),
+            asked: VecDeque::new(),
             grants: HashMap::new(),
             grants_made: 0,
             corrections: Vec::new(),
@@ -127,39 +127,47 @@ struct Permits {
     pacer: Resource,
     rate: Rate,
     held: u64,
-    /// The most tokens that a call has used, which is what a task with no estimate is charged.
-    most_tokens: Option<u64>,
+    counter: TokenCounter,
+    /// The charge for each claim in the last call. More may be learned before the answer comes.
+    asked: VecDeque<Usage>,
     grants: HashMap<u64, Grant>,
     grants_made: u64,
-    /// Each is sent at most once: the server's time of admission, whether the call ran, and the
-    /// change in its tokens.
-    corrections: Vec<(u64, bool, i64)>,
+    /// Each is sent at most once.
+    corrections: Vec<Correction>,
     paused_until: Option<Instant>,
 }
 
 #[derive(Clone, Copy)]
 struct Need {
     permits: u32,
-    tokens: u64,
+    size: CallSize,
 }
 
 struct Grant {
+    /// The server's time of admission.
     at: u64,
-    need: Need,
+    permits: u32,
+    charged: Usage,
+}
+
+/// What a call was charged, and what it used. One that never ran gives back its request too.
+struct Correction {
+    grant: Grant,
+    used: Usage,
+    has_run: bool,
 }
 
 impl Permits {
-    fn token_limit(&self) -> u64 {
-        self.rate.token_limit().map_or(LARGEST, |(limit, _)| limit.min(LARGEST))
+    /// What each limit on tokens takes of `usage`.
+    fn amounts<'a>(&self, usage: &'a Usage) -> impl Iterator<Item = i64> + use<'a> {
+        let limits = self.rate.token_limits();
+        limits.map(|(counted, limit, _)| counted.of(usage).min(limit).min(LARGEST) as i64)
     }
 
-    /// `used` is how many tokens the call used, if that is known.
-    fn release(&mut self, pass: Pass, has_run: bool, used: Option<u64>) {
-        let Some(Grant { at, need }) = self.grants.remove(&pass.0) else { return };
-        let used = used.filter(|_| self.rate.token_limit().is_some());
-        let change = used.map_or(0, |used| used.min(LARGEST) as i64 - need.tokens as i64);
-        if change != 0 || (!has_run && self.is_timed()) {
-            self.corrections.push((at, has_run, change));
+    fn correct(&mut self, grant: Grant, used: Usage, has_run: bool) {
+        let has_changed = self.amounts(&used).ne(self.amounts(&grant.charged));
+        if has_changed || (!has_run && self.is_timed()) {
+            self.corrections.push(Correction { grant, used, has_run });
         }
     }
 }
@@ -168,24 +176,14 @@ impl Books for Permits {
     type Claim = Need;
 
     fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<(Need, u64), Refusal> {
-        let too_large = |need, unit, most| {
-            let reason = format!("the task needs {need} {unit}, and `{name}` has only {most}");
-            Err(Refusal::new(FailureKind::Refused, reason))
-        };
-        let weight = request.weight();
-        if u64::from(weight) > self.permits {
-            return too_large(weight.into(), "permits", self.permits);
+        let (weight, most) = (request.weight(), self.permits);
+        if u64::from(weight) > most {
+            let reason = format!("the task needs {weight} permits, and `{name}` has only {most}");
+            return Err(Refusal::new(FailureKind::Refused, reason));
         }
-        let (permits, limit) = (request.permits(), self.token_limit());
-        let tokens = match request.estimate().map(Usage::total_tokens) {
-            _ if self.rate.token_limit().is_none() => 0,
-            Some(estimate) if estimate > limit => {
-                return too_large(estimate, "tokens in a period", limit);
-            }
-            Some(estimate) => estimate,
-            None => self.most_tokens.unwrap_or(limit / FIRST_GUESS).min(limit),
-        };
-        Ok((Need { permits, tokens }, permits.into()))
+        let (permits, size) = (request.permits(), CallSize::of(request));
+        TokenCounter::check(&self.rate, &size, name)?;
+        Ok((Need { permits, size }, permits.into()))
     }
 
     fn call(&self, name: &str, _session: &str) -> Call {
@@ -195,28 +193,45 @@ impl Books for Permits {
     fn write(&mut self, call: &mut Call, needs: &[Need]) -> usize {
         let pause = self.paused_until.map(|until| until.saturating_duration_since(Instant::now()));
         call.arg(self.permits).arg(self.held).arg(micros(pause.unwrap_or_default()));
-        for limit in [self.rate.request_limit(), self.rate.token_limit()] {
-            let (count, period) = limit.unwrap_or_default();
-            call.arg(count.min(LARGEST)).arg(micros(period).max(1));
+        let limit = |call: &mut Call, name: &str, count: u64, period: Duration| {
+            call.arg(name).arg(count.min(LARGEST)).arg(micros(period).max(1));
             call.arg(micros(self.rate.burst_span()));
+        };
+        let (count, period) = self.rate.request_limit().unwrap_or_default();
+        limit(call, "requests", count, period);
+        call.arg(self.rate.token_limits().count());
+        for (counted, count, period) in self.rate.token_limits() {
+            limit(call, counted.as_str(), count, period);
         }
-        call.arg(self.corrections.len()).arg(std::mem::take(&mut self.corrections));
+        call.arg(self.corrections.len());
+        for Correction { grant, used, has_run } in std::mem::take(&mut self.corrections) {
+            call.arg(grant.at).arg(has_run);
+            for (used, charged) in self.amounts(&used).zip(self.amounts(&grant.charged)) {
+                call.arg(used - charged);
+            }
+        }
+        self.asked.clear();
         for need in needs {
-            call.arg(need.permits).arg(need.tokens.min(self.token_limit()));
+            let charge = self.counter.charge(&self.rate, &need.size);
+            call.arg(need.permits).arg(Vec::from_iter(self.amounts(&charge)));
+            self.asked.push_back(charge);
         }
         needs.len()
     }
 
-    fn answer(&mut self, _: &str, &need: &Need, _: Option<u64>, at: u64) -> Result<Pass, Refusal> {
+    fn answer(&mut self, _: &str, need: &Need, _: Option<u64>, at: u64) -> Result<Pass, Refusal> {
+        let charged = self.asked.pop_front().unwrap_or_default();
         self.held += u64::from(need.permits);
         self.grants_made += 1;
-        self.grants.insert(self.grants_made, Grant { at, need });
+        self.grants.insert(self.grants_made, Grant { at, permits: need.permits, charged });
         Ok(Pass(self.grants_made))
     }
 
     fn withdraw(&mut self, pass: Pass) {
-        self.held -= self.grants.get(&pass.0).map_or(0, |grant| u64::from(grant.need.permits));
-        self.release(pass, false, Some(0));
+        if let Some(grant) = self.grants.remove(&pass.0) {
+            self.held -= u64::from(grant.permits);
+            self.correct(grant, Usage::ZERO, false);
+        }
     }
 
     fn settle(&mut self, pass: Pass, outcome: &Outcome<'_>) {
@@ -226,15 +241,15 @@ impl Books for Permits {
             let until = pause.and_then(|pause| Instant::now().checked_add(pause));
             self.paused_until = self.paused_until.max(until);
         }
-        let used = outcome.usage().map(Usage::total_tokens);
-        if outcome.ending() == Ending::Answered {
-            self.most_tokens = self.most_tokens.max(Some(used.unwrap_or(0)));
-        }
+        self.counter.learn(outcome);
         self.held -= u64::from(outcome.permits());
-        self.release(pass, outcome.ending() != Ending::NotStarted, used);
+        if let Some(grant) = self.grants.remove(&pass.0) {
+            let used = self.counter.used(&self.rate, &grant.charged, outcome);
+            self.correct(grant, used, outcome.ending() != Ending::NotStarted);
+        }
     }
 
     fn is_timed(&self) -> bool {
-        self.rate.request_limit().or(self.rate.token_limit()).is_some()
+        self.rate.request_limit().is_some() || self.rate.token_limits().next().is_some()
     }
 }

@@ -6,6 +6,7 @@ mod budget;
 pub(crate) mod control;
 mod convoy;
 mod description;
+mod forecast;
 mod handle;
 mod keyed;
 mod local;
@@ -14,23 +15,27 @@ mod protocol;
 mod rate;
 mod request;
 mod resource;
+mod token_counter;
 mod waitlist;
 
 pub use budget::{Account, Amount, Budget, Claim, Measure};
 pub use description::Description;
+pub use forecast::CallSize;
 pub use handle::GateHandle;
 pub use keyed::Keyed;
 pub use outcome::{Allowance, Ending, Outcome, Quota};
 pub use protocol::{Entry, Gate, Pass, Refusal, Waiter};
-pub use rate::Rate;
+pub use rate::{Rate, Tokens};
 pub use request::Request;
 pub use resource::Resource;
+pub use token_counter::TokenCounter;
 
 pub use crate::tree::Capacity;
 pub use crate::wait::{Queue, Rank, Ticket};
 
 pub(crate) use convoy::{ConvoyKey, Membership};
 pub(crate) use description::Holds;
+pub(crate) use forecast::Label;
 pub(crate) use request::Terms;
 pub(crate) use resource::runner_pacer;
 pub(crate) use waitlist::look_in_at;

@@ -1,9 +1,11 @@
 //! What a gate is told after an attempt.
 
+use core::cell::Cell;
 use core::time::Duration;
 
-use super::Terms;
+use super::{Label, Terms};
 use crate::clock::{Nanos, nanos};
+use crate::report::Assumed;
 use crate::{Name, Usage};
 
 /// How an admitted attempt ended.
@@ -29,6 +31,10 @@ pub struct Outcome<'a> {
     pub(crate) usage: Option<&'a Usage>,
     pub(crate) reported: Option<&'a Usage>,
     pub(crate) estimate: Option<&'a Usage>,
+    pub(crate) label: Label<'a>,
+    pub(crate) has_lost_connection: bool,
+    /// Where a budget notes what it charges beyond what was reported.
+    pub(crate) assumed: Option<&'a Cell<Assumed>>,
     pub(crate) quota: Option<&'a Quota>,
     pub(crate) tenant: Option<&'a Name>,
     pub(crate) patience: &'a Duration,
@@ -47,6 +53,9 @@ impl<'a> Outcome<'a> {
             usage: (ending == Ending::NotStarted).then_some(&Usage::ZERO),
             reported: None,
             estimate: None,
+            label: Label::default(),
+            has_lost_connection: false,
+            assumed: None,
             quota: None,
             tenant: None,
             patience: &Terms::DEFAULT.patience,
@@ -101,7 +110,8 @@ impl<'a> Outcome<'a> {
     }
 
     /// What the attempt is known to have used. Where this is `None`, charge the estimate. It is
-    /// zero for an attempt that never started, and for a throttled one that reported nothing.
+    /// zero for an attempt that never started, and for one that got an error reply and reported
+    /// nothing.
     pub fn usage(&self) -> Option<&Usage> {
         self.usage
     }

@@ -3,7 +3,7 @@
 use core::fmt;
 use core::time::Duration;
 
-use super::Rank;
+use super::{Label, Rank};
 use crate::clock::{NEVER, Nanos, ReadClock, nanos};
 use crate::{Name, Usage};
 
@@ -15,11 +15,18 @@ pub(crate) struct Terms {
     pub(crate) began: Nanos,
     pub(crate) deadline: Nanos,
     pub(crate) patience: Duration,
+    /// Whether the run leaves it to the gates to find how many calls to keep in flight.
+    pub(crate) is_automatic: bool,
 }
 
 impl Terms {
-    pub(crate) const DEFAULT: Self =
-        Self { run: 0, began: 0, deadline: NEVER, patience: Duration::from_secs(120) };
+    pub(crate) const DEFAULT: Self = Self {
+        run: 0,
+        began: 0,
+        deadline: NEVER,
+        patience: Duration::from_secs(120),
+        is_automatic: false,
+    };
 }
 
 /// One attempt's request to one gate.
@@ -48,6 +55,7 @@ pub struct Request<'a> {
     pub(crate) wake_at: Nanos,
     pub(crate) tenant: Option<&'a Name>,
     pub(crate) estimate: Option<&'a Usage>,
+    pub(crate) label: Label<'a>,
     /// When the attempt first had to wait, or `u64::MAX`.
     pub(crate) arrival: u64,
     pub(crate) weight: u32,
@@ -70,6 +78,7 @@ impl<'a> Request<'a> {
             wake_at: NEVER,
             tenant: None,
             estimate: None,
+            label: Label::default(),
             arrival: u64::MAX,
             weight: 1,
             borrowed: 0,
@@ -98,6 +107,12 @@ impl<'a> Request<'a> {
     #[must_use]
     pub fn with_estimate(self, estimate: &'a Usage) -> Self {
         Self { estimate: Some(estimate), ..self }
+    }
+
+    /// The same, for a task with this bound and no estimate.
+    #[must_use]
+    pub fn with_bound(self, bound: &'a Usage) -> Self {
+        Self { estimate: Some(bound), label: Label { is_bound: true, ..self.label }, ..self }
     }
 
     /// The same, for this tenant.
@@ -155,7 +170,8 @@ impl<'a> Request<'a> {
         self.weight - self.borrowed
     }
 
-    /// What the task expects one attempt to use.
+    /// The most that one attempt uses: the caller's [estimate](crate::Task::estimate), or else the
+    /// task's [bound](crate::Task::bound).
     pub fn estimate(&self) -> Option<&Usage> {
         self.estimate
     }

@@ -13,6 +13,7 @@ const OTHERS: &str = "(others)";
 #[derive(Default)]
 pub(super) struct Books {
     pub(super) progress: Progress,
+    peaks: Peaks,
     total: Account,
     kinds: Groups<Account>,
     nested_runs: Account,
@@ -25,6 +26,9 @@ impl Books {
             return self.nested_runs.record(event.step);
         }
         self.progress.record(event.step);
+        if let Step::Started { .. } = event.step {
+            self.progress.concurrency = self.peaks.add(self.progress.running);
+        }
         match event.step {
             Step::Queued | Step::Throttled { .. } | Step::Retrying { .. } => {}
             Step::Waited { gate, time } => {
@@ -65,6 +69,26 @@ impl Progress {
     }
 }
 
+/// The most tasks that ran at once, in the present stretch of starts and in the one before.
+#[derive(Default)]
+struct Peaks {
+    starts: u64,
+    present: u64,
+    before: u64,
+}
+
+impl Peaks {
+    /// Notes a start, and gives the higher of the two. A stretch is about two rounds of calls.
+    fn add(&mut self, running: u64) -> u64 {
+        if self.starts > 2 * self.present.max(self.before) + 16 {
+            *self = Self { starts: 0, present: 0, before: self.present };
+        }
+        self.starts += 1;
+        self.present = self.present.max(running);
+        self.present.max(self.before)
+    }
+}
+
 #[derive(Default)]
 struct Account {
     counts: Tally,
@@ -82,13 +106,15 @@ impl Account {
                 counts.hedges += u64::from(is_hedge);
                 counts.retries += u64::from(attempt > 1 && !is_hedge);
             }
-            Step::Ended { is_hedge, ending, usage, server_error, rejected, .. } => {
+            Step::Ended { is_hedge, ending, usage, assumed, server_error, rejected, .. } => {
                 counts.throttled += u64::from(matches!(ending, Ending::Throttled(_)));
                 counts.errors += u64::from(ending == Ending::Failed);
                 counts.server_errors += u64::from(server_error);
                 counts.rejected += u64::from(rejected);
                 counts.cut_short += u64::from(ending == Ending::CutShort);
                 counts.usage += *usage;
+                counts.assumed.tokens = counts.assumed.tokens.saturating_add(assumed.tokens);
+                counts.assumed.cost = counts.assumed.cost + assumed.cost;
                 // A call of unknown usage may have been counted as a call too, or may not.
                 let calls = usage.calls().max(usage.unknown_calls);
                 if is_hedge {

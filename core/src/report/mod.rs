@@ -7,7 +7,7 @@ mod table;
 use alloc::boxed::Box;
 use core::fmt;
 
-pub use summary::{Progress, Summary, Tally, Times};
+pub use summary::{Assumed, Progress, Summary, Tally, Times};
 
 pub(crate) use summary::Stopwatch;
 pub(crate) use table::{Brief, Table};
@@ -52,7 +52,7 @@ impl Report {
         Self { books, observer: Arc::from(observer) }
     }
 
-    /// Where the tasks are now. It copies five numbers, so a progress bar can ask often.
+    /// Where the tasks are now. It copies a few numbers, so a progress bar can ask often.
     pub fn progress(&self) -> Progress {
         self.books.lock().progress
     }

@@ -21,6 +21,9 @@ pub struct Progress {
     pub failed: u64,
     /// Tasks whose result was no longer needed, such as the losers of a race.
     pub discarded: u64,
+    /// The most tasks that were `running` at once, among the latest few rounds of attempts. With
+    /// [automatic concurrency](crate::Runner::auto_concurrency) this is the number in use.
+    pub concurrency: u64,
 }
 
 /// A [`Report`](crate::Report)'s figures. `Display` gives tables.
@@ -78,6 +81,8 @@ pub struct Tally {
     pub cache_misses: u64,
     /// What all the attempts used.
     pub usage: Usage,
+    /// What budgets charged beyond `usage`. The two add up to what a budget has spent on them.
+    pub assumed: Assumed,
     /// The part of `usage` that went on hedges, whether they won or lost.
     pub duplicated: Usage,
     /// The part of `usage` that gave nothing: attempts that failed, were rejected or cut short.
@@ -98,6 +103,17 @@ impl Tally {
         let needed = self.tasks.saturating_sub(*discarded);
         (needed > 0).then(|| self.succeeded as f64 / needed as f64)
     }
+}
+
+/// What budgets charged for calls whose usage nobody reported, such as those that timed out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Assumed {
+    /// Charged by a budget of tokens.
+    pub tokens: u64,
+    /// Charged by a budget of cost.
+    pub cost: Money,
 }
 
 /// How some durations are spread. Percentiles are at most 1.6% too high, and zero if there are

@@ -117,9 +117,11 @@ impl Tally {
             ]),
         )?;
         line("cost", Vec::from_iter(cost(usage)))?;
+        let assumed = Usage::tokens(self.assumed.tokens).with_cost(self.assumed.cost);
+        line("assumed", amounts(0, &assumed))?;
         line("cache", counted([(self.cache_hits, "hit"), (self.cache_misses, "missed")]))?;
-        line("duplicated", waste(self.duplicated_calls, &self.duplicated))?;
-        line("discarded", waste(self.discarded_calls, &self.discarded))
+        line("duplicated", amounts(self.duplicated_calls, &self.duplicated))?;
+        line("discarded", amounts(self.discarded_calls, &self.discarded))
     }
 }
 
@@ -132,7 +134,7 @@ fn cost(usage: &Usage) -> Option<String> {
     (usage.cost > Money::ZERO).then(|| usage.cost.to_string())
 }
 
-fn waste(calls: u64, usage: &Usage) -> Vec<String> {
+fn amounts(calls: u64, usage: &Usage) -> Vec<String> {
     let noun = if calls == 1 { "call" } else { "calls" };
     let mut parts = counted([(calls, noun), (usage.total_tokens(), "tokens")]);
     parts.extend(cost(usage).map(|cost| format!("costing {cost}")));

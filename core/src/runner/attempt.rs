@@ -1,6 +1,7 @@
 //! One attempt: its start, its polls under its timeout, and its end.
 
 use alloc::{boxed::Box, format, string::String, vec::Vec};
+use core::cell::Cell;
 use core::mem;
 use core::task::{Context, Poll};
 use core::time::Duration;
@@ -17,6 +18,7 @@ use super::{RunState, Step};
 use crate::cancel::Halt;
 use crate::clock::{NEVER, Nanos};
 use crate::gate::{Ending, Pass};
+use crate::report::Assumed;
 use crate::seldom::Seldom;
 use crate::task::Spec;
 use crate::tree::{self, Holding, Loan, Node};
@@ -33,6 +35,8 @@ pub(super) struct Attempts {
 /// One attempt, from the first gate that it asks to its end.
 #[derive(Default)]
 pub(super) struct AttemptState {
+    /// What its budgets have charged beyond what it reported, until observers have heard of it.
+    pub(super) assumed: Cell<Assumed>,
     /// The attempt's number while it runs, and otherwise 0.
     pub(super) number: u32,
     pub(super) is_hedge: bool,
@@ -259,7 +263,14 @@ impl Machine<'_> {
                 attempt.notes.get_or_insert_default().rejected = true;
                 Ending::Answered
             }
-            _ => Ending::Failed,
+            (_, verdict) => {
+                // An error reply costs nothing. Any other error may have followed a paid call.
+                let is_reply = !matches!(verdict, Verdict::Retry | Verdict::Fail | Verdict::Stop);
+                if is_reply || attempt.notes.as_ref().is_some_and(|notes| notes.server_error) {
+                    attempt.notes.get_or_insert_default().usage.get_or_insert_default();
+                }
+                Ending::Failed
+            }
         };
         if self.task.spec.has_side_effect() {
             // Only an error rules the side effect out.
@@ -334,6 +345,7 @@ impl Machine<'_> {
             ending,
             time: Duration::from_nanos(time),
             usage: usage.unwrap_or(&Usage::ZERO),
+            assumed: attempt.assumed.take(),
             server_error: notes.as_ref().is_some_and(|notes| notes.server_error),
             rejected: notes.as_ref().is_some_and(|notes| notes.rejected),
         });

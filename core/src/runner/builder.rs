@@ -61,6 +61,7 @@ impl<C: Clock> Runner<C> {
         let policy = Policy {
             timed,
             concurrency: 4,
+            automatic: None,
             retries: 2,
             timeout: NEVER,
             backoff: Backoff::default(),
@@ -106,7 +107,7 @@ impl<C: Clock> Runner<C> {
     #[track_caller]
     pub fn concurrency(self, lanes: usize) -> Self {
         check_limit(lanes);
-        self.with(|policy| policy.concurrency = lanes)
+        self.with(|policy| policy.fix_concurrency(lanes))
     }
 
     /// How often a task is tried again after an error, a timeout or invalid output. A throttled
@@ -215,6 +216,7 @@ impl<C> fmt::Debug for Runner<C> {
         let span = |span| (span != NEVER).then(|| Duration::from_nanos(span));
         f.debug_struct("Runner")
             .field("concurrency", &policy.concurrency)
+            .field("is_automatic", &policy.automatic.is_some())
             .field("retries", &policy.retries)
             .field("timeout", &span(policy.timeout))
             .field("deadline", &span(policy.deadline))

@@ -26,6 +26,11 @@ impl Concurrency {
         Self { lanes, jobs: 0, laneless: 0, returning: None }
     }
 
+    /// Tasks beyond the new number keep their lanes until they end.
+    pub(super) fn set_lanes(&mut self, lanes: usize) {
+        self.lanes = lanes;
+    }
+
     /// How many jobs the pool may hold now.
     #[inline]
     pub(super) fn limit(&self) -> usize {

@@ -3,6 +3,7 @@
 use core::time::Duration;
 
 use crate::gate::Ending;
+use crate::report::Assumed;
 use crate::{FailureKind, TaskId, Usage};
 
 /// One step in the life of one task. See [`Runner::observe`](crate::Runner::observe).
@@ -83,6 +84,8 @@ pub enum Step<'a> {
         time: Duration,
         /// What it used.
         usage: &'a Usage,
+        /// What budgets charged for it beyond that.
+        assumed: Assumed,
         /// Whether it reported a fault of the server.
         server_error: bool,
         /// Whether its output failed validation.

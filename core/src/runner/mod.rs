@@ -6,6 +6,7 @@
 
 mod admission;
 mod attempt;
+mod automatic;
 mod builder;
 mod concurrency;
 mod event;

@@ -4,6 +4,7 @@ use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::Event;
+use super::automatic::Automatic;
 use super::scope::Scope;
 use crate::clock::Nanos;
 use crate::gate::GateHandle;
@@ -18,7 +19,9 @@ pub(crate) type FindGate = dyn Fn(&str) -> GateHandle + Send + Sync;
 #[derive(Clone)]
 pub(crate) struct Policy {
     pub(crate) timed: bool,
+    /// The lanes of each run, or the most that `automatic` may give it.
     pub(crate) concurrency: usize,
+    pub(crate) automatic: Option<Automatic>,
     pub(crate) retries: u32,
     pub(crate) timeout: Nanos,
     pub(crate) backoff: Backoff,

@@ -190,6 +190,10 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
 
     #[inline(always)]
     fn after_poll(&mut self) {
+        let run = &mut self.table.run;
+        if run.terms.is_automatic {
+            run.concurrency.set_lanes(run.policy.lanes());
+        }
         if let Some(lane) = self.table.run.concurrency.hand_over_lane() {
             self.table.run.due.push_back(lane);
         }

@@ -9,9 +9,9 @@ use crate::{Backoff, Clock, Runner};
 
 /// A runner's settings as they stand in a configuration file. Times are in seconds.
 ///
-/// Every key is optional: `concurrency`, `retries`, `timeout_secs`, `deadline_secs`,
-/// `patience_secs`, and `backoff` with `first_secs` and `max_secs`. An unknown key, no lanes, a
-/// negative time or a timeout of zero is refused.
+/// Every key is optional: `concurrency` or else `auto_concurrency`, `retries`, `timeout_secs`,
+/// `deadline_secs`, `patience_secs`, and `backoff` with `first_secs` and `max_secs`. An unknown
+/// key, no lanes, a negative time or a timeout of zero is refused.
 ///
 /// ```
 /// use fanlane::{Runner, Settings};
@@ -25,6 +25,7 @@ use crate::{Backoff, Clock, Runner};
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     concurrency: Option<NonZeroUsize>,
+    auto_concurrency: Option<NonZeroUsize>,
     retries: Option<u32>,
     timeout_secs: Option<Seconds<false>>,
     deadline_secs: Option<Seconds<false>>,
@@ -56,10 +57,19 @@ impl<'de, const MAY_BE_ZERO: bool> Deserialize<'de> for Seconds<MAY_BE_ZERO> {
 impl<C: Clock> Runner<C> {
     /// Applies the keys that `settings` has, and leaves the rest as they are.
     pub fn settings(mut self, settings: &Settings) -> Self {
-        let &Settings { concurrency, retries, timeout_secs, deadline_secs, patience_secs, backoff } =
-            settings;
+        let &Settings {
+            concurrency,
+            auto_concurrency,
+            retries,
+            timeout_secs,
+            deadline_secs,
+            patience_secs,
+            backoff,
+        } = settings;
         if let Some(lanes) = concurrency {
             self = self.concurrency(lanes.get());
+        } else if let Some(max) = auto_concurrency {
+            self = self.auto_concurrency(max.get());
         }
         if let Some(retries) = retries {
             self = self.retries(retries);

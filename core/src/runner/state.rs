@@ -69,7 +69,7 @@ impl RunState {
             told_usage: Usage::ZERO,
             terms: Terms::DEFAULT,
             timers: Timers::default(),
-            concurrency: Concurrency::new(policy.concurrency),
+            concurrency: Concurrency::new(policy.lanes()),
             ids: Ids::default(),
             due: VecDeque::new(),
             lanes_used: 0,
@@ -97,7 +97,8 @@ impl RunState {
         self.span = Span::run(&self.policy);
         let (run, began) = (tree::next_number(), self.now(clock));
         let deadline = self.policy.ends_at.min(began.saturating_add(self.policy.deadline));
-        self.terms = Terms { run, began, deadline, patience: self.policy.patience };
+        let is_automatic = self.policy.automatic.is_some();
+        self.terms = Terms { run, began, deadline, is_automatic, patience: self.policy.patience };
         self.ids = Ids::starting_at(run);
         if !self.policy.per_tenant.is_empty() {
             Arc::make_mut(&mut self.policy).add_tenant_gates();

@@ -90,9 +90,10 @@ impl<W: Work<Output = T, Error = E>, T, E> Task<W> {
     /// ```
     #[inline]
     pub fn usage(
-        self,
+        mut self,
         mut measure: impl FnMut(Result<&T, &E>) -> Usage,
     ) -> Task<impl Work<Output = T, Error = E>> {
+        self.spec.is_metered = true;
         self.adapt(move |result, call| {
             match result.as_ref().map_err(Failure::error) {
                 Ok(value) => call.report(measure(Ok(value))),

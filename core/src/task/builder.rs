@@ -107,7 +107,8 @@ impl<W> Task<W> {
     }
 
     /// The most that one attempt can use, for a task that usually uses far less, as a model call
-    /// does. Budgets reserve it. An [`estimate`](Self::estimate) takes its place.
+    /// does. Budgets reserve it, while rates charge what such calls have been using. An
+    /// [`estimate`](Self::estimate) takes its place.
     ///
     /// The task's work may change it before each attempt; see
     /// [`Signal::Preparing`](crate::work::Signal::Preparing).

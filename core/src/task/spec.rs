@@ -4,7 +4,7 @@ use alloc::{boxed::Box, vec::Vec};
 
 use super::{Backoff, Hedge};
 use crate::clock::Nanos;
-use crate::gate::GateHandle;
+use crate::gate::{GateHandle, Label};
 use crate::seldom::Seldom;
 use crate::{FailureKind, Name, Usage};
 
@@ -23,6 +23,8 @@ pub(crate) struct Spec {
     pub(crate) nested: bool,
     /// The work is asked for a result before its attempts, and to commit after each.
     pub(crate) has_lookup: bool,
+    /// It was given a way to measure its usage.
+    pub(crate) is_metered: bool,
     pub(crate) rare: Seldom<Box<Rare>>,
 }
 
@@ -108,6 +110,12 @@ impl Spec {
     #[inline]
     pub(crate) fn idempotency_key(&self) -> Option<&Name> {
         self.rare.as_ref()?.idempotency_key.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn label(&self) -> Label<'_> {
+        let is_bound = self.rare.as_ref().is_some_and(|rare| rare.is_bound);
+        Label { service: self.service(), kind: self.kind, is_bound, is_metered: self.is_metered }
     }
 
     #[inline]

@@ -19,6 +19,41 @@ fn a_small_first_task_does_not_open_the_gate_wide() {
 }
 
 #[test]
+fn tasks_that_grow_a_hundredfold_take_it_at_most_one_task_over() {
+    for (limit, small, large) in [(10_000, 10, 1_000), (50_000, 3, 300), (7_777, 20, 900)] {
+        let (service, budget) = (Service::default(), Budget::tokens(limit));
+        let tasks = (0..1_000).map(|n| service.spending(if n < 100 { small } else { large }));
+        service.run_wide(&budget, tasks);
+        assert!((limit - large..limit + large).contains(&budget.spent()), "{budget:?}");
+    }
+}
+
+#[test]
+fn an_empty_report_teaches_nothing() {
+    let (service, budget) = (Service::default(), Budget::tokens(10_000));
+    service.run_wide(&budget, (0..500).map(|n| service.spending(if n < 100 { 0 } else { 1_000 })));
+    assert_eq!((budget.spent(), service.peak.get()), (10_000, 1));
+}
+
+#[test]
+fn each_kind_is_measured_on_its_own() {
+    let (service, budget) = (Service::default(), Budget::tokens(1_000_000));
+    service.run_wide(&budget, [service.spending(1).kind("small")]);
+    service.run_wide(&budget, (0..500).map(|_| service.spending(100_000).kind("large")));
+    assert_eq!(budget.spent(), 900_001);
+
+    service.run_wide(&budget, (0..500).map(|_| service.spending(1).kind("small")));
+    assert_eq!(service.peak.get(), 256);
+}
+
+#[test]
+fn tasks_that_only_call_tools_are_not_held_back() {
+    let (service, budget) = (Service::default(), Budget::tokens(1_000));
+    service.run_wide(&budget, (0..100).map(|_| service.using(Usage::tool_call())));
+    assert_eq!(service.peak.get(), 64);
+}
+
+#[test]
 fn uneven_usage_overshoots_by_less_than_one_task() {
     for seed in 0..50 {
         let mut random = fastrand::Rng::with_seed(seed);
@@ -53,6 +88,10 @@ fn tasks_that_report_nothing_are_free() {
     };
     assert_eq!(successes(&service.run_wide(&budget, (0..85).map(silent))), 85);
     assert_eq!((budget.spent(), service.peak.get()), (0, 64));
+
+    // They say nothing about tasks that report their usage.
+    service.run_wide(&budget, (0..85).map(|_| service.spending(3)));
+    assert_eq!(budget.spent(), 9);
 }
 
 #[test]

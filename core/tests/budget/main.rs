@@ -1,6 +1,7 @@
 //! Budgets, keyed gates and the cache, in virtual time.
 
 mod cache;
+mod charges;
 mod estimates;
 mod guesses;
 mod keyed;

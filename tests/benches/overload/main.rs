@@ -1,7 +1,12 @@
 //! Clients with default settings against overloaded providers, in virtual time.
 //!
 //! The figures are the same on every machine. `OVERLOAD_SEED` picks the first of the seeds.
+//! With the argument `automatic` it measures automatic concurrency instead.
 
+mod automatic;
+#[path = "../../../core/tests/speed/family.rs"]
+mod family;
+mod gradient2;
 mod peers;
 #[path = "../../../core/tests/resource/scenario.rs"]
 mod scenario;
@@ -19,6 +24,9 @@ const TOLD: Goal = (0.0, 0.97);
 
 fn main() {
     let first = std::env::var("OVERLOAD_SEED").map_or(1, |seed| seed.parse().expect("a number"));
+    if std::env::args().any(|argument| argument == "automatic") {
+        return automatic::print_table(first..first + SEEDS);
+    }
     let row = |name: &str, goal: Option<Goal>, client: &dyn Fn(u64) -> Score| {
         print_row(name, goal, &(first..first + SEEDS).map(client).collect::<Vec<_>>());
     };

@@ -12,8 +12,8 @@ local Meter = {}
 Meter.__index = Meter
 
 -- Reads a limit from the arguments, and its state from the record. A limit of 0 is none.
-function Meter.take(kind)
-  local limit, period, burst = take(), take(), take()
+function Meter.take()
+  local kind, limit, period, burst = take_text(), take(), take(), take()
   if limit == 0 then return nil end
   -- Calls reach the service a little after they are admitted, and not all equally so.
   local slack = math.min(math.ceil(period / 25), 250000)

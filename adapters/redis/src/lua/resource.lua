@@ -7,7 +7,10 @@ local LONGEST_WAIT, GRACE = 1000000, 500000
 
 local me, serial, lease = 'holder:' .. take_text(), take(), take()
 local permits, held, pause = take(), take(), take()
-local requests, tokens = Meter.take('requests'), Meter.take('tokens')
+local requests, token_meters = Meter.take(), {}
+for i = 1, take() do
+  token_meters[i] = Meter.take()
+end
 
 local reply = { now, 0, 0, permits }
 local mine = holders[me] or { 0, 0, 0, 0, 0, 0 }
@@ -16,10 +19,13 @@ local since = mine[4] > now and mine[5] or now
 local paused_until = math.max(tonumber(fields.paused_until or 0), pause > 0 and now + pause or 0)
 
 for _ = 1, take() do
-  local at, has_run, change = take(), take() == 1, take()
+  local at, has_run = take(), take() == 1
   if requests and not has_run then requests:refund(at, 1, false) end
-  if tokens and change < 0 then tokens:refund(at, -change, has_run) end
-  if tokens and change > 0 then tokens:charge(change) end
+  for _, meter in ipairs(token_meters) do
+    local change = take()
+    if change < 0 then meter:refund(at, -change, has_run) end
+    if change > 0 then meter:charge(change) end
+  end
 end
 
 local others_held, waiting = 0, {}
@@ -45,7 +51,7 @@ local function has_room(weight)
   for _, other in ipairs(waiting) do
     local is_overdue = other.since < since and other.since + TURN <= now
     if other.held < held or (other.held == held and is_overdue) then
-      if is_overdue and (requests or tokens) then return false end
+      if is_overdue and (requests or #token_meters > 0) then return false end
       free = free - other.need
     end
   end
@@ -54,16 +60,21 @@ end
 
 local waits_until, need = 0, 0
 while has_more() do
-  local weight, amount = take(), take()
-  local ready_at = math.max(
-    paused_until, requests and requests:ready_at(1) or 0, tokens and tokens:ready_at(amount) or 0)
+  local weight, amounts = take(), {}
+  local ready_at = math.max(paused_until, requests and requests:ready_at(1) or 0)
+  for i, meter in ipairs(token_meters) do
+    amounts[i] = take()
+    ready_at = math.max(ready_at, meter:ready_at(amounts[i]))
+  end
   if ready_at > now or not has_room(weight) then
     reply[2] = math.min(math.max(math.ceil(ready_at - now), 0), LONGEST_WAIT)
     waits_until, need = now + reply[2] + GRACE, weight
     break
   end
   if requests then requests:charge(1) end
-  if tokens then tokens:charge(amount) end
+  for i, meter in ipairs(token_meters) do
+    meter:charge(amounts[i])
+  end
   held, since = held + weight, now
   reply[#reply + 1] = -1
 end
@@ -76,8 +87,10 @@ if held > 0 or waits_until > 0 then
 else
   redis.call('HDEL', record, me)
 end
-local matters_until = math.max(
-  expires, paused_until, requests and requests:save() or 0, tokens and tokens:save() or 0)
+local matters_until = math.max(expires, paused_until, requests and requests:save() or 0)
+for _, meter in ipairs(token_meters) do
+  matters_until = math.max(matters_until, meter:save())
+end
 local lifetime_ms = math.ceil((matters_until - now) / 1000)
 if redis.call('PTTL', record) < lifetime_ms then
   redis.call('PEXPIRE', record, join({ lifetime_ms }))

@@ -44,9 +44,15 @@ async fn timeouts_and_drops_spend_their_reservations() {
 async fn tasks_with_no_estimate_stop_at_the_budget() {
     let (server, service) = (Server::start(&[]), Service::default());
     let budget = connect(&server).await.token_budget("b");
+    let run = async |count| {
+        let tasks = (0..count).map(|_| service.call(millis(20)).usage(|_| Usage::tokens(30)));
+        successes(&runner(&budget).parallel(tasks).await)
+    };
     budget.create(1_000).await.unwrap();
-    let tasks = (0..300).map(|_| service.call(millis(20)).usage(|_| Usage::tokens(30)));
-    assert_eq!(successes(&runner(&budget).parallel(tasks).await), 33);
+    assert_eq!((run(300).await, service.peak()), (33, 1));
+
+    budget.set_limit(1_000_000).await.unwrap();
+    assert_eq!(run(30).await, 30);
     assert!(service.peak() >= 4);
 }
 

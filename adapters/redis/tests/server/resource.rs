@@ -1,6 +1,6 @@
 use std::time::Instant;
 
-use fanlane::{FailureKind, Rate, Verdict, task};
+use fanlane::{FailureKind, Rate, Tokens, Usage, Verdict, task};
 use futures_lite::future::{or, zip};
 
 use crate::{Server, Service, assert_refused, connect, millis, runner, successes};
@@ -80,6 +80,29 @@ async fn real_usage_corrects_the_token_rate_both_ways() {
     assert!(time("over", slow, 1_000, 1).await.unwrap() < millis(8_000));
     assert!(time("under", fast, 1, 100).await.unwrap() > millis(800));
     assert!(time("huge", fast, 1_001, 1).await.unwrap_err().reason().unwrap().contains("1001"));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn each_limit_counts_its_own_tokens_and_a_bound_refuses_nothing() {
+    let server = Server::start(&[]);
+    let redis = connect(&server).await;
+    let mut used = Usage::model_call(20_010, 100);
+    used.cache_read_tokens = 20_000;
+    let time = async |name, rate| {
+        let (began, gate) = (Instant::now(), redis.resource(name, 1).rate(rate));
+        let ask = |_| {
+            let call = task("ask", |_| async { Ok::<_, ()>(()) }).usage(move |_| used);
+            call.bound(Usage::model_call(80_000, 400))
+        };
+        runner(gate).parallel((0..11).map(ask)).fail_fast().await.unwrap();
+        began.elapsed()
+    };
+    let input = Rate::tokens_per_minute(60_000).counting(Tokens::UncachedInput);
+    let output = |count| Rate::tokens(count, millis(1_000)).counting(Tokens::Output);
+    assert!(time("cached", input).await < millis(8_000));
+    assert!(time("output", input.and(output(1_000))).await > millis(900));
+    assert!(time("cap", output(4_000).reserving_output_cap()).await > millis(900));
 }
 
 #[tokio::test]

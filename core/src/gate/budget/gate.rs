@@ -58,8 +58,7 @@ impl Limit for Funds {
         let free = self.unspent().saturating_sub(self.account.reserved());
         let amount = self.amount(claim);
         let fits = amount == 0 || promised.amount + u128::from(amount) <= u128::from(free);
-        let may_guess = !claim.is_guess() || self.account.room_for_guesses() > promised.waiters;
-        if fits && may_guess { Room::Now } else { Room::Full }
+        if fits && self.account.room_for(claim) > promised.waiters { Room::Now } else { Room::Full }
     }
 
     fn is_out_of_reach(&self, claim: &Claim) -> bool {

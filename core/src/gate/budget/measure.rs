@@ -51,10 +51,8 @@ impl Amount for Money {
 pub(super) enum Charge {
     /// It used this much.
     Exact(u64),
-    /// It did no work, which says nothing about what other attempts use.
-    Nothing,
-    /// What was reserved for it, or this much if that is more.
-    AtLeast(u64),
+    /// It used this much, and perhaps more.
+    Unknown(u64),
 }
 
 impl Measure {
@@ -71,7 +69,7 @@ impl Measure {
         }
     }
 
-    fn of(self, usage: &Usage) -> u64 {
+    pub(super) fn of(self, usage: &Usage) -> u64 {
         match self {
             Self::Tokens => usage.total_tokens(),
             Self::Cost => usage.cost.as_nanos(),
@@ -93,15 +91,28 @@ impl Measure {
 
     /// What to book for `outcome`.
     pub(super) fn charge(self, outcome: &Outcome<'_>) -> Charge {
-        let is_answered = outcome.ending() == Ending::Answered;
-        let used = match (outcome.usage(), outcome.reported(), outcome.estimate()) {
-            _ if outcome.ending() == Ending::NotStarted => return Charge::Nothing,
-            (Some(usage), ..) if self != Self::Cost || usage.unpriced_calls == 0 => self.of(usage),
-            (_, Some(part), _) => return Charge::AtLeast(self.of(part)),
-            (_, None, Some(_)) => return Charge::AtLeast(0),
-            (_, None, None) => self.of(&Usage::ZERO),
-        };
-        if used > 0 || is_answered { Charge::Exact(used) } else { Charge::Nothing }
+        match (outcome.usage(), outcome.reported(), outcome.estimate()) {
+            _ if outcome.ending() == Ending::NotStarted => Charge::Exact(0),
+            (Some(usage), ..) if self != Self::Cost || usage.unpriced_calls == 0 => {
+                Charge::Exact(self.of(usage))
+            }
+            (_, Some(part), _) => Charge::Unknown(self.of(part)),
+            (_, None, Some(_)) => Charge::Unknown(0),
+            (_, None, None) => Charge::Exact(self.of(&Usage::ZERO)),
+        }
+    }
+
+    /// Tells the runner of an amount that was charged although nobody reported it. Of several
+    /// budgets that count the same, the one that assumed the most is shown.
+    pub(super) fn note_assumed(self, amount: u64, outcome: &Outcome<'_>) {
+        let Some(cell) = outcome.assumed else { return };
+        let mut assumed = cell.get();
+        match self {
+            Self::Tokens => assumed.tokens = assumed.tokens.max(amount),
+            Self::Cost => assumed.cost = assumed.cost.max(Money::nanos(amount)),
+            Self::Calls => {}
+        }
+        cell.set(assumed);
     }
 
     /// Whether `outcome` had a cost that cannot be counted. Tasks with no priced estimate should

@@ -21,7 +21,7 @@ use gate::BudgetGate;
 /// [usage](crate::Task::usage), so with honest estimates the budget is never exceeded. A task
 /// that does not fit waits while refunds could cover it, and otherwise fails with
 /// [`FailureKind::Budget`](crate::FailureKind::Budget). Tasks with no estimate start a few at a
-/// time, and reserve the most that one of them has used.
+/// time, and reserve 100 times the most that one of their kind has used.
 ///
 /// An attempt is charged once, however many clones it meets. [`named`](Self::named) and
 /// [`within`](Self::within) leave earlier clones with the name and the parent that they had.

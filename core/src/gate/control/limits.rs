@@ -1,16 +1,16 @@
 //! Every limit that depends on the time, asked and charged as one.
 
-use super::latency::LatencyWindow;
 use super::rates::Rates;
 use super::throttle::Throttle;
 use super::visit::{Caller, Stamp};
+use super::window::{Start, Window};
 use crate::clock::{NEVER, Nanos, nanos};
 use crate::gate::{Ending, Outcome, Pass, Rate, Refusal};
 
 #[derive(Default)]
 pub(crate) struct Limits {
     pub(crate) throttle: Option<Throttle>,
-    pub(crate) latency: Option<LatencyWindow>,
+    pub(crate) window: Window,
     rates: Rates,
     /// The number of the latest call that these limits counted.
     serial: u64,
@@ -23,7 +23,7 @@ impl Limits {
 
     /// Whether anything but permits can hold a call back.
     pub(crate) fn apply(&self) -> bool {
-        self.limit_starts() || self.throttle.is_some() || self.latency.is_some()
+        self.limit_starts() || self.throttle.is_some() || self.window.applies()
     }
 
     pub(crate) fn limit_starts(&self) -> bool {
@@ -33,7 +33,7 @@ impl Limits {
     pub(crate) fn is_idle(&self, now: Nanos) -> bool {
         self.rates.is_idle(now)
             && self.throttle.as_ref().is_none_or(|throttle| throttle.is_over(now))
-            && self.latency.as_ref().is_none_or(|latency| latency.is_idle(now))
+            && self.window.is_idle(now)
     }
 
     /// Ends a pause that is over, and drops what the service said or showed too long ago.
@@ -41,6 +41,7 @@ impl Limits {
         self.throttle.take_if(|throttle| throttle.is_over(now));
         self.throttle.iter_mut().for_each(|throttle| throttle.advance(now, self.serial + 1));
         self.rates.advance(now);
+        self.window.advance(now);
     }
 
     /// Why `caller` should not wait at all.
@@ -71,20 +72,21 @@ impl Limits {
         let times = [
             Some(self.rates.ready_at(caller, now)),
             self.throttle.as_mut().map(|throttle| throttle.ready_at(now, in_use, caller.weight)),
-            self.latency.as_ref().map(|latency| latency.ready_at(in_use, caller.weight)),
+            (!self.window.has_room(in_use, caller.is_automatic)).then_some(NEVER),
         ];
         times.into_iter().flatten().max().unwrap_or(0)
     }
 
     /// `level` is the number of permits in use, with the caller's.
     pub(crate) fn start(&mut self, caller: &Caller, now: Nanos, level: usize) -> Stamp {
-        if !caller.is_timed || !self.apply() {
+        if !caller.is_timed || !(self.apply() || caller.is_automatic) {
             return Stamp::calm(level);
         }
         self.serial += 1;
         let serial = self.serial;
         self.rates.start(caller, now, serial);
-        self.latency.iter_mut().for_each(|latency| latency.start(now));
+        let Caller { weight, is_automatic, .. } = *caller;
+        self.window.start(Start { serial, weight, permits: level, is_automatic }, now);
         let throttle = self.throttle.as_mut();
         let is_peak = throttle.is_none_or(|it| it.start(now, caller.weight, level));
         Stamp { level, is_peak, serial: Some(serial) }
@@ -100,13 +102,7 @@ impl Limits {
     ) -> bool {
         let stamp = Stamp::read(pass, self.serial);
         self.rates.leave(stamp, outcome, now, in_use);
-        // A dropped run's calls end when they started, and say nothing about latency.
-        if matches!(outcome.ending(), Ending::Answered | Ending::CutShort) {
-            if let Some(latency) = self.latency.as_mut().filter(|_| outcome.ended > outcome.started)
-            {
-                latency.record(outcome.started, outcome.ended, stamp.level);
-            }
-        }
+        self.window.leave(stamp, outcome);
         if let Ending::Throttled(wait) = outcome.ending() {
             return self.throttle.get_or_insert_default().refused(stamp, outcome, wait.map(nanos));
         }

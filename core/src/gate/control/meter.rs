@@ -1,10 +1,9 @@
 //! One configured limit in time: an even pace, and a log for the exact rolling bound.
 
 use alloc::collections::VecDeque;
-use core::time::Duration;
 
 use super::pace::Pace;
-use crate::clock::{Nanos, nanos};
+use crate::clock::Nanos;
 
 /// Starts this close together, as a part of the period, share an entry. That bounds the log, and
 /// costs at most this part of the rate.
@@ -28,6 +27,7 @@ struct Unsettled {
     amount: u128,
     /// Calls before this one started before there was a limit.
     first_serial: Option<u64>,
+    last_serial: u64,
 }
 
 struct Entry {
@@ -39,29 +39,18 @@ struct Entry {
 }
 
 impl Meter {
-    /// Sets, changes or lifts a limit. What the old one has counted carries over.
-    pub(crate) fn set(
-        slot: &mut Option<Self>,
-        limit: Option<(u64, Duration)>,
-        burst: Duration,
-        now: Nanos,
-    ) {
-        let old = slot.take();
-        let Some((limit, period)) = limit else { return };
-        let (period, burst) = (nanos(period), nanos(burst));
+    pub(crate) fn new(limit: u64, period: Nanos, burst: Nanos) -> Self {
         let (pace, log, unsettled) = Default::default();
-        let mut new = Self { limit, period, burst, pace, credit: 0, log, logged: 0, unsettled };
-        if let Some(old) = old {
-            (new.pace, new.log, new.logged) = (old.pace, old.log, old.logged);
-            new.unsettled = old.unsettled;
-            new.pace
-                .scale(now, period as f64 / old.period as f64 * old.limit as f64 / limit as f64);
-        }
-        *slot = Some(new);
+        Self { limit, period, burst, pace, credit: 0, log, logged: 0, unsettled }
     }
 
-    pub(crate) fn limit(&self) -> u64 {
-        self.limit
+    /// Goes on from what an earlier limit has counted.
+    pub(crate) fn take_over(&mut self, old: Self, now: Nanos) {
+        let slowdown =
+            self.period as f64 / old.period as f64 * old.limit as f64 / self.limit as f64;
+        (self.pace, self.log, self.logged) = (old.pace, old.log, old.logged);
+        self.unsettled = old.unsettled;
+        self.pace.scale(now, slowdown);
     }
 
     /// The time that `amount` takes at the even pace, rounded up.
@@ -74,7 +63,9 @@ impl Meter {
         entry.latest.saturating_add(self.period).saturating_add(1)
     }
 
+    /// An `amount` above the limit waits for an empty period.
     pub(crate) fn ready_at(&mut self, now: Nanos, amount: u64) -> Nanos {
+        let amount = amount.min(self.limit);
         while self.log.front().is_some_and(|entry| self.expiry(entry) <= now) {
             self.logged -= self.log.pop_front().map_or(0, |entry| u128::from(entry.amount));
         }
@@ -103,21 +94,44 @@ impl Meter {
         room_at
     }
 
-    /// Charges call `serial`, which is to be [settled](Self::settle) with the same amount.
+    /// Charges call `serial`, which is then [corrected](Self::correct) or
+    /// [withdrawn](Self::withdraw) with the same amount.
     pub(crate) fn start(&mut self, now: Nanos, serial: u64, amount: u64) {
         self.unsettled.first_serial.get_or_insert(serial);
         self.unsettled.amount += u128::from(amount);
+        self.unsettled.last_serial = serial;
         self.charge(now, serial, amount);
     }
 
-    pub(crate) fn settle(&mut self, serial: u64, amount: u64) {
-        if self.unsettled.first_serial.is_some_and(|first| first <= serial) {
-            self.unsettled.amount = self.unsettled.amount.saturating_sub(amount.into());
+    /// Replaces what a call was `charged` with what it `used`.
+    pub(crate) fn correct(&mut self, now: Nanos, serial: u64, charged: u64, used: u64) {
+        let Some(charged) = self.settle(serial, charged) else { return };
+        let used = used.min(self.limit);
+        if used > charged {
+            self.charge(now, self.unsettled.last_serial, used - charged);
+        } else if used < charged {
+            self.refund(now, serial, charged - used, true);
         }
     }
 
+    /// Takes back the charge for a call that never started.
+    pub(crate) fn withdraw(&mut self, now: Nanos, serial: u64, charged: u64) {
+        if let Some(charged) = self.settle(serial, charged) {
+            self.refund(now, serial, charged, false);
+        }
+    }
+
+    /// Gives the part of `charged` that this meter has logged, unless the call started before it.
+    fn settle(&mut self, serial: u64, charged: u64) -> Option<u64> {
+        if self.unsettled.first_serial.is_none_or(|first| serial < first) {
+            return None;
+        }
+        self.unsettled.amount = self.unsettled.amount.saturating_sub(charged.into());
+        Some(charged.min(self.limit))
+    }
+
     /// `serial` is that of the latest call to start.
-    pub(crate) fn charge(&mut self, now: Nanos, serial: u64, amount: u64) {
+    fn charge(&mut self, now: Nanos, serial: u64, amount: u64) {
         // More than the limit fills the period all the same, and a wild figure must not fill more.
         let amount = amount.min(self.limit);
         let cost = self.cost(amount);
@@ -143,7 +157,7 @@ impl Meter {
 
     /// Takes back part of what call `serial` was charged. If the call ran, later ones gain the
     /// time that was waited for it in vain.
-    pub(crate) fn refund(&mut self, now: Nanos, serial: u64, amount: u64, has_run: bool) {
+    fn refund(&mut self, now: Nanos, serial: u64, amount: u64, has_run: bool) {
         let mut index = self.log.partition_point(|entry| entry.first_serial < serial);
         if self.log.get(index).is_none_or(|entry| entry.first_serial != serial) {
             // Before the first entry, the call has already left the period.

@@ -1,135 +1,153 @@
 //! The rates that a service is known to keep: those that were set, and those in its headers.
 
 use alloc::collections::BTreeMap;
-use alloc::format;
+use alloc::{format, vec::Vec};
 
 use super::headroom::{Headroom, Reply};
-use super::mean::Mean;
 use super::meter::Meter;
 use super::visit::{Caller, Stamp};
 use crate::clock::{Nanos, nanos};
-use crate::gate::{Ending, Outcome, Quota, Rate, Refusal};
+use crate::gate::{
+    Allowance, CallSize, Ending, Outcome, Quota, Rate, Refusal, TokenCounter, Tokens,
+};
 use crate::{FailureKind, Usage};
 
-/// Until some usage is known, a call with no estimate is charged this part of the token limit.
-const FIRST_GUESS: u64 = 60;
+/// What a limit counts.
+#[derive(Clone, Copy, PartialEq)]
+enum Unit {
+    Requests,
+    Tokens(Tokens),
+}
 
-#[derive(Default)]
+impl Unit {
+    fn of(self, call: &Usage) -> u64 {
+        match self {
+            Self::Requests => 1,
+            Self::Tokens(counted) => counted.of(call),
+        }
+    }
+}
+
+/// A quota's limits, by what they count. Providers differ in whether cached input counts towards
+/// the total. Leaving it out may cost a refusal, while counting it could cost most of the rate.
+fn allowances(quota: &Quota) -> [(Unit, &Allowance); 4] {
+    [
+        (Unit::Requests, &quota.requests),
+        (Unit::Tokens(Tokens::UncachedTotal), &quota.tokens),
+        (Unit::Tokens(Tokens::UncachedInput), &quota.input_tokens),
+        (Unit::Tokens(Tokens::Output), &quota.output_tokens),
+    ]
+}
+
 pub(crate) struct Rates {
-    requests: Option<Meter>,
-    tokens: Option<Meter>,
-    request_headroom: Option<Headroom>,
-    token_headroom: Option<Headroom>,
-    /// What running calls with no estimate were charged, by serial.
-    guesses: BTreeMap<u64, u64>,
-    tokens_per_call: Option<Mean>,
+    rate: Rate,
+    /// One for each limit of `rate`.
+    meters: Vec<(Unit, Meter)>,
+    headrooms: Vec<(Unit, Headroom)>,
+    counter: TokenCounter,
+    /// What running calls were charged under a limit on tokens, by serial.
+    charges: BTreeMap<u64, Usage>,
     /// The number of the latest call to start.
     serial: u64,
 }
 
+impl Default for Rates {
+    fn default() -> Self {
+        let (meters, headrooms, counter, charges) = Default::default();
+        Self { rate: Rate::UNLIMITED, meters, headrooms, counter, charges, serial: 0 }
+    }
+}
+
 impl Rates {
+    /// What a limit has counted carries over to a new one that counts the same.
     pub(crate) fn set(&mut self, rate: Rate, now: Nanos) {
-        Meter::set(&mut self.requests, rate.request_limit(), rate.burst_span(), now);
-        Meter::set(&mut self.tokens, rate.token_limit(), rate.burst_span(), now);
-        if self.tokens.is_none() {
-            self.guesses.clear();
+        let requests = rate.request_limit().map(|(count, period)| (Unit::Requests, count, period));
+        let tokens =
+            rate.token_limits().map(|(it, count, period)| (Unit::Tokens(it), count, period));
+        let mut before = core::mem::take(&mut self.meters);
+        for (unit, count, period) in requests.into_iter().chain(tokens) {
+            let mut meter = Meter::new(count, nanos(period), nanos(rate.burst_span()));
+            if let Some(position) = before.iter().position(|(old, _)| *old == unit) {
+                meter.take_over(before.swap_remove(position).1, now);
+            }
+            self.meters.push((unit, meter));
         }
+        self.rate = rate;
     }
 
     /// Whether any of them can hold a call back.
     pub(crate) fn apply(&self) -> bool {
-        self.has_rate() || self.headrooms().next().is_some()
+        !self.meters.is_empty() || !self.headrooms.is_empty()
     }
 
-    fn has_rate(&self) -> bool {
-        self.requests.is_some() || self.tokens.is_some()
-    }
-
-    fn headrooms(&self) -> impl Iterator<Item = &Headroom> {
-        self.request_headroom.iter().chain(&self.token_headroom)
+    fn counts_tokens(&self) -> bool {
+        let mut units =
+            self.meters.iter().map(|it| it.0).chain(self.headrooms.iter().map(|it| it.0));
+        units.any(|unit| unit != Unit::Requests)
     }
 
     pub(crate) fn is_idle(&self, now: Nanos) -> bool {
-        self.requests.iter().chain(&self.tokens).all(|meter| meter.is_idle(now))
-            && self.headrooms().all(|headroom| headroom.expires <= now)
+        self.meters.iter().all(|(_, meter)| meter.is_idle(now))
+            && self.headrooms.iter().all(|(_, headroom)| headroom.expires <= now)
     }
 
     /// Drops the headers that have nothing more to say.
     pub(crate) fn advance(&mut self, now: Nanos) {
-        self.request_headroom.take_if(|headroom| headroom.expires <= now);
-        self.token_headroom.take_if(|headroom| headroom.expires <= now);
+        self.headrooms.retain(|(_, headroom)| headroom.expires > now);
     }
 
     /// Why `caller` could never start.
     pub(crate) fn refusal(&self, name: &str, caller: &Caller) -> Option<Refusal> {
+        if self.meters.is_empty() {
+            return None;
+        }
         if !caller.is_timed {
-            let reason = || format!("an untimed runner cannot keep the rate of `{name}`");
-            return self.has_rate().then(|| Refusal::new(FailureKind::NoClock, reason()));
+            let reason = format!("an untimed runner cannot keep the rate of `{name}`");
+            return Some(Refusal::new(FailureKind::NoClock, reason));
         }
-        let sizes = caller.tokens.zip(self.tokens.as_ref().map(Meter::limit));
-        if let Some((tokens, limit)) = sizes.filter(|(tokens, limit)| tokens > limit) {
-            let reason = format!("the task expects {tokens} tokens, and `{name}` allows {limit}");
-            return Some(Refusal::new(FailureKind::Refused, reason));
-        }
-        None
+        TokenCounter::check(&self.rate, &caller.size, name).err()
     }
 
     /// When `caller` could start at best, if running calls did all that they can for it.
     pub(crate) fn earliest(&self, caller: &Caller, in_use: usize) -> Nanos {
-        let meters = [(&self.requests, 1), (&self.tokens, caller.tokens.unwrap_or(0))];
-        let meters =
-            meters.into_iter().flat_map(|(it, amount)| Some(it.as_ref()?.earliest(amount)));
+        // Only the caller's own estimate is certain.
+        let least = caller.size.estimate().unwrap_or(&Usage::ZERO);
+        let meters = self.meters.iter().map(|(unit, meter)| meter.earliest(unit.of(least)));
         // Any reply may replace a reading, also that of a smaller call that starts meanwhile.
-        let readings = self.headrooms().filter(|_| in_use == 0).map(|it| it.ready_at(1));
+        let readings = self.headrooms.iter().filter(|_| in_use == 0).map(|(_, it)| it.ready_at(1));
         meters.chain(readings).max().unwrap_or(0)
     }
 
-    fn tokens_of(&self, caller: &Caller) -> u64 {
-        let limit = self.tokens.as_ref().map(Meter::limit);
-        caller.tokens.unwrap_or_else(|| match self.tokens_per_call {
-            Some(mean) => (mean.0 as u64).min(limit.unwrap_or(u64::MAX)),
-            None => limit.unwrap_or(0) / FIRST_GUESS,
-        })
+    fn charge_for(&self, call: &CallSize) -> Option<Usage> {
+        self.counts_tokens().then(|| self.counter.charge(&self.rate, call))
     }
 
     /// When `caller` may start, if nothing else happens before.
     pub(crate) fn ready_at(&mut self, caller: &Caller, now: Nanos) -> Nanos {
-        let tokens = self.tokens_of(caller);
-        let times = [
-            self.requests.as_mut().map(|meter| meter.ready_at(now, 1)),
-            self.tokens.as_mut().map(|meter| meter.ready_at(now, tokens)),
-            self.request_headroom.as_ref().map(|headroom| headroom.ready_at(1)),
-            self.token_headroom.as_ref().map(|headroom| headroom.ready_at(tokens.max(1))),
-        ];
-        times.into_iter().flatten().max().unwrap_or(0)
+        let charge = &self.charge_for(&caller.size).unwrap_or_default();
+        let meters = self.meters.iter_mut().map(|(unit, it)| it.ready_at(now, unit.of(charge)));
+        let readings = self.headrooms.iter().map(|(unit, it)| it.ready_at(unit.of(charge).max(1)));
+        meters.chain(readings).max().unwrap_or(0)
     }
 
     pub(crate) fn start(&mut self, caller: &Caller, now: Nanos, serial: u64) {
         self.serial = serial;
-        let tokens = self.tokens_of(caller);
-        self.requests.iter_mut().for_each(|meter| meter.start(now, serial, 1));
-        if let Some(meter) = &mut self.tokens {
-            meter.start(now, serial, tokens);
-            if caller.tokens.is_none() {
-                self.guesses.insert(serial, tokens);
-            }
+        let charge = self.charge_for(&caller.size);
+        self.charges.extend(charge.map(|charge| (serial, charge)));
+        let charge = &charge.unwrap_or_default();
+        for (unit, meter) in &mut self.meters {
+            meter.start(now, serial, unit.of(charge));
         }
-        self.charge_headroom(1.0, tokens as f64);
-    }
-
-    fn charge_headroom(&mut self, requests: f64, tokens: f64) {
-        self.request_headroom.iter_mut().for_each(|headroom| headroom.charge(requests));
-        self.token_headroom.iter_mut().for_each(|headroom| headroom.charge(tokens));
+        for (unit, headroom) in &mut self.headrooms {
+            headroom.charge(unit.of(charge) as f64);
+        }
     }
 
     pub(crate) fn leave(&mut self, stamp: Stamp, outcome: &Outcome<'_>, now: Nanos, in_use: usize) {
         if let Some(serial) = stamp.serial {
             self.correct(serial, outcome, now);
         }
-        if outcome.ending() == Ending::Answered {
-            let known = outcome.usage().or(outcome.estimate()).map_or(0, Usage::total_tokens);
-            self.tokens_per_call.get_or_insert_default().add(known as f64);
-        }
+        self.counter.learn(outcome);
         if let Some(quota) = outcome.quota() {
             self.read_quota(quota, stamp, outcome, in_use);
         }
@@ -137,39 +155,38 @@ impl Rates {
 
     /// Replaces what a call was charged with what it used.
     fn correct(&mut self, serial: u64, outcome: &Outcome<'_>, now: Nanos) {
-        let estimate = outcome.estimate().map(Usage::total_tokens);
-        let charged = self.guesses.remove(&serial).or(estimate).unwrap_or(0);
-        self.requests.iter_mut().for_each(|meter| meter.settle(serial, 1));
-        self.tokens.iter_mut().for_each(|meter| meter.settle(serial, charged));
-        let has_run = outcome.ending() != Ending::NotStarted;
-        if !has_run {
-            self.requests.iter_mut().for_each(|meter| meter.refund(now, serial, 1, false));
-            self.charge_headroom(-1.0, -(charged as f64));
+        let charged = &self.charges.remove(&serial).unwrap_or_default();
+        if outcome.ending() == Ending::NotStarted {
+            for (unit, meter) in &mut self.meters {
+                meter.withdraw(now, serial, unit.of(charged));
+            }
+            for (unit, headroom) in &mut self.headrooms {
+                headroom.charge(-(unit.of(charged) as f64));
+            }
+            return;
         }
-        let used = match (outcome.usage(), outcome.ending()) {
-            (Some(usage), _) => usage.total_tokens(),
-            (None, Ending::Answered) => estimate.unwrap_or(0),
-            (None, _) => charged,
-        };
-        match &mut self.tokens {
-            Some(meter) if used > charged => meter.charge(now, self.serial, used - charged),
-            Some(meter) if used < charged => meter.refund(now, serial, charged - used, has_run),
-            _ => {}
+        let used = &self.counter.used(&self.rate, charged, outcome);
+        for (unit, meter) in &mut self.meters {
+            meter.correct(now, serial, unit.of(charged), unit.of(used));
         }
     }
 
     fn read_quota(&mut self, quota: &Quota, stamp: Stamp, outcome: &Outcome<'_>, in_use: usize) {
         let (serial, started, ended) = (stamp.serial, outcome.started, outcome.ended);
         let reply = Reply { serial, started, ended, patience: nanos(outcome.patience()) };
-        // The calm path counts nothing, so any call in flight may have started later.
-        let later_calls = serial.map_or(in_use as f64, |serial| (self.serial - serial) as f64);
-        let later_tokens = later_calls * self.tokens_per_call.unwrap_or_default().0;
-        for (slot, allowance, unseen) in [
-            (&mut self.request_headroom, &quota.requests, later_calls),
-            (&mut self.token_headroom, &quota.tokens, later_tokens),
-        ] {
-            if slot.as_ref().is_none_or(|known| known.serial <= serial) {
-                *slot = Headroom::read(allowance, reply, unseen).or(slot.take());
+        // The fast path counts nothing, so any call in flight may have started later.
+        let later_calls = serial.map_or(in_use as u64, |serial| self.serial.saturating_sub(serial));
+        let typical = &self.counter.typical(outcome);
+        for (unit, allowance) in allowances(quota) {
+            let unseen = later_calls as f64 * unit.of(typical) as f64;
+            let Some(mut reading) = Headroom::read(allowance, reply, unseen) else { continue };
+            match self.headrooms.iter_mut().find(|(known, _)| *known == unit) {
+                Some((_, known)) if known.serial <= serial => {
+                    reading.follow(known);
+                    *known = reading;
+                }
+                Some(_) => {}
+                None => self.headrooms.push((unit, reading)),
             }
         }
     }

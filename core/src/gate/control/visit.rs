@@ -1,17 +1,18 @@
 //! What a resource keeps of a request, and what it writes on a pass.
 
 use crate::clock::{Nanos, nanos};
-use crate::gate::{Pass, Request};
+use crate::gate::{CallSize, Pass, Request};
 
 /// The parts of a [`Request`] that decide its fate, kept while it waits.
 #[derive(Clone, Copy)]
 pub(crate) struct Caller {
     pub(crate) weight: usize,
-    pub(crate) tokens: Option<u64>,
+    pub(crate) size: CallSize,
     pub(crate) began: Nanos,
     pub(crate) deadline: Nanos,
     pub(crate) patience: Nanos,
     pub(crate) is_timed: bool,
+    pub(crate) is_automatic: bool,
     pub(crate) avoids_throttling: bool,
 }
 
@@ -20,11 +21,12 @@ impl Caller {
         let terms = request.terms;
         Self {
             weight: request.weight() as usize,
-            tokens: request.estimate().map(|usage| usage.total_tokens()),
+            size: CallSize::of(request),
             began: terms.began,
             deadline: terms.deadline,
             patience: nanos(terms.patience),
             is_timed: request.is_timed(),
+            is_automatic: terms.is_automatic,
             avoids_throttling: request.avoids_throttling(),
         }
     }

@@ -119,6 +119,10 @@ impl Gate for ResourceGate {
     }
 
     fn enter(&self, request: &mut Request<'_>) -> Entry {
+        // The first such request closes the fast path, so that the window hears of every call.
+        if request.terms.is_automatic {
+            return self.enter_locked(request);
+        }
         match self.counter.try_take(request.permits() as usize) {
             Some(level) => Entry::Admit(Stamp::calm(level).into()),
             None => self.enter_locked(request),

@@ -9,7 +9,6 @@ mod permits;
 use core::fmt;
 use core::time::Duration;
 
-use super::control::LatencyWindow;
 use super::local::LocalGate;
 use super::{GateHandle, Rate};
 use crate::Name;
@@ -151,8 +150,7 @@ impl Resource {
     #[track_caller]
     pub fn adapt_to_latency(self, target: Duration) -> Self {
         assert!(!target.is_zero(), "a latency target must be longer than zero");
-        let window = LatencyWindow::new(nanos(target), self.permits());
-        self.gate.update(|waitlist| waitlist.limit.limits.latency = Some(window));
+        self.gate.update(|waitlist| waitlist.limit.limits.window.set_target(nanos(target)));
         self
     }
 

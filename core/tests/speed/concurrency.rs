@@ -1,0 +1,127 @@
+//! `Runner::auto_concurrency`.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use fanlane::testing::{SimProfile, SimProvider, VirtualClock};
+use fanlane::{Clock, Rate, Report, Resource, Runner, task};
+use futures_lite::future::zip;
+
+use crate::family::{Case, MOST, Overload};
+use crate::{MINUTE, SECOND};
+
+const OVERLOADS: [Overload; 2] = [Overload::Queues, Overload::SlowsDown];
+
+#[track_caller]
+fn assert_goals(case: Case) {
+    let score = case.automatic(case.best_time());
+    assert!(score.meets_goals(), "{case:?}: {score:?}");
+}
+
+#[test]
+fn it_nears_the_best_fixed_number_at_any_latency_and_spread() {
+    let latencies = [(SECOND / 5, 0.0), (20 * SECOND, 0.05), (3 * MINUTE, 0.5)];
+    for overload in OVERLOADS {
+        for (seed, (median, sigma)) in (1..).zip(latencies) {
+            assert_goals(Case { median, sigma, ..Case::new(overload, 10 * seed as usize, seed) });
+        }
+    }
+}
+
+#[test]
+fn it_finds_the_slots_of_a_server_that_refuses() {
+    assert_goals(Case::new(Overload::Refuses, 25, 1));
+}
+
+fn serving(clock: &VirtualClock, slots: usize) -> SimProvider<VirtualClock> {
+    SimProvider::new(clock.clone(), 1, SimProfile::new().latency(SECOND, 0.3).queue_above(slots))
+}
+
+#[test]
+fn it_never_passes_its_maximum() {
+    for most in [1, 3, 37] {
+        let clock = VirtualClock::new();
+        let provider = serving(&clock, 1_000);
+        let runner = clock.runner().auto_concurrency(most);
+        clock.block_on(runner.parallel((0..1_000).map(|_| provider.task("call"))));
+        assert_eq!(provider.counts().peak_concurrent, most);
+    }
+}
+
+#[test]
+fn the_tasks_in_memory_follow_the_number_in_use() {
+    let clock = VirtualClock::new();
+    let (provider, report, most_held) = (serving(&clock, 20), Report::new(), Cell::new(0));
+    let tasks = (0..4_000).map(|_| {
+        let progress = report.progress();
+        most_held.set(most_held.get().max(progress.waiting + progress.running));
+        provider.task("call")
+    });
+    clock.block_on(clock.runner().auto_concurrency(usize::MAX).report(&report).parallel(tasks));
+    let in_flight = provider.counts().peak_concurrent as u64;
+    assert!(most_held.get() <= 2 * in_flight, "{most_held:?} for {in_flight} in flight");
+}
+
+#[test]
+fn a_report_shows_the_number_in_use() {
+    let clock = VirtualClock::new();
+    let (provider, report) = (serving(&clock, 20), Report::new());
+    let runner = clock.runner().auto_concurrency(MOST).report(&report);
+    clock.block_on(runner.parallel((0..4_000).map(|_| provider.task("call"))));
+    let found = report.progress().concurrency;
+    assert!((20..=44).contains(&found), "{found}");
+
+    clock.block_on(runner.concurrency(2).parallel((0..200).map(|_| provider.task("call"))));
+    assert_eq!(report.progress().concurrency, 2);
+}
+
+#[test]
+fn runs_that_share_a_resource_share_the_number() {
+    let clock = VirtualClock::new();
+    let (provider, resource) = (serving(&clock, 16), Resource::new("model", MOST));
+    let run = || {
+        let runner = clock.runner().auto_concurrency(MOST).using(&resource);
+        runner.parallel((0..2_400).map(|_| provider.task("call"))).into_future()
+    };
+    let (first, second) = clock.block_on(zip(run(), run()));
+    let call_time: Duration = first.iter().chain(&second).map(|task| task.run_time()).sum();
+    assert!(clock.now() < 345 * SECOND, "{:?}", clock.now());
+    assert!(call_time < 36 * clock.now(), "{call_time:?}");
+}
+
+#[test]
+fn it_uses_a_whole_rate() {
+    let clock = VirtualClock::new();
+    let provider = SimProvider::new(clock.clone(), 1, SimProfile::new().latency(20 * SECOND, 0.5));
+    let resource = Resource::new("model", MOST).rate(Rate::requests_per_minute(400));
+    let runner = clock.runner().auto_concurrency(MOST).using(&resource);
+    clock.block_on(runner.parallel((0..24_000).map(|_| provider.task("call"))));
+    assert!(clock.now() < 66 * MINUTE, "{:?}", clock.now());
+}
+
+#[test]
+fn runs_inside_tasks_fill_the_service_too() {
+    for is_awaited_directly in [false, true] {
+        let clock = VirtualClock::new();
+        let provider = &serving(&clock, 40);
+        let runner = &clock.runner().auto_concurrency(MOST);
+        let pair = move || runner.parallel((0..2).map(move |_| provider.task("call")));
+        if is_awaited_directly {
+            let outer = |_| task("pair", move |_| async move { Ok::<_, ()>(pair().await.len()) });
+            clock.block_on(runner.parallel((0..6_000).map(outer)));
+        } else {
+            clock.block_on(runner.parallel((0..6_000).map(|_| pair().into_task("pair"))));
+        }
+        assert_eq!(provider.counts().answered, 12_000);
+        assert!(clock.now() < 370 * SECOND, "{is_awaited_directly}: {:?}", clock.now());
+    }
+}
+
+#[test]
+fn an_untimed_runner_keeps_to_the_first_number() {
+    let clock = VirtualClock::new();
+    let provider = serving(&clock, 100);
+    let runner = Runner::untimed().auto_concurrency(MOST);
+    clock.block_on(runner.parallel((0..100).map(|_| provider.task("call"))));
+    assert_eq!(provider.counts().peak_concurrent, 4);
+}
