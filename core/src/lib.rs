@@ -17,8 +17,8 @@ extern crate std;
 
 /// `Debug` that gives only the name, for types that hold closures and futures.
 macro_rules! opaque_debug {
-    ($($name:ident<$($parameter:ident),*>),*) => {$(
-        impl<$($parameter),*> core::fmt::Debug for $name<$($parameter),*> {
+    ($($name:ident $(<$($parameter:ident),*>)?),*) => {$(
+        impl$(<$($parameter),*>)? core::fmt::Debug for $name$(<$($parameter),*>)? {
             fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
                 f.debug_struct(stringify!($name)).finish_non_exhaustive()
             }
@@ -30,6 +30,7 @@ mod cancel;
 mod clock;
 pub mod gate;
 mod histogram;
+pub mod journal;
 mod outcome;
 pub mod parts;
 mod pool;
@@ -47,6 +48,7 @@ mod wait;
 pub use cancel::{CancelToken, Stopped};
 pub use clock::{BoxClock, Clock, NoClock};
 pub use gate::{Budget, Keyed, Rate, Resource, Tokens};
+pub use journal::Journal;
 pub use outcome::{Failure, FailureKind, Money, Name, Usage, Verdict};
 pub use pool::{Batch, BatchStream, Fold, Mapped, Pool, TryBatch, map, map_stream, try_map};
 pub use report::Report;

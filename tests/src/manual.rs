@@ -16,6 +16,7 @@ pages! {
     executors: "docs/executors.md",
     extraction: "docs/extraction.md",
     graphs: "docs/graphs.md",
+    journal: "docs/journal.md",
     keyed_gates: "docs/keyed-gates.md",
     migrating: "docs/migrating.md",
     models: "docs/models.md",

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use fanlane::Money;
 use fanlane::gate::{
@@ -14,6 +15,7 @@ use crate::desk::Books;
 use crate::driver::Session;
 use crate::gate::SharedGate;
 use crate::link::{ADMIN, BUDGET, Call, LARGEST, key};
+use crate::told::Told;
 use crate::{Error, Redis};
 
 /// A [`Budget`](fanlane::Budget) that processes share.
@@ -75,7 +77,7 @@ impl Redis {
 
 impl<A: Amount> SharedBudget<A> {
     fn new(redis: &Redis, name: &str, measure: Measure) -> Self {
-        let books = Spending { measure, account: Account::new(measure), sent: 0, acknowledged: 0 };
+        let books = Spending { measure, account: Account::new(measure), told: Told::default() };
         let session = Session::open(redis, measure.as_str(), name, books);
         let handle = handle(&session, Description::new());
         Self { session, measure, handle, amount: PhantomData }
@@ -179,9 +181,7 @@ fn keys(name: &str) -> [String; 2] {
 struct Spending {
     measure: Measure,
     account: Account,
-    /// The account's spending as of the last call, and as of the last that is known to have arrived.
-    sent: u64,
-    acknowledged: u64,
+    told: Told,
 }
 
 #[derive(Clone, Copy)]
@@ -209,8 +209,8 @@ impl Books for Spending {
 
     fn write(&mut self, call: &mut Call, demands: &[Demand]) -> usize {
         let account = &self.account;
-        self.sent = account.spent();
-        call.arg(self.measure.as_str()).arg(self.acknowledged).arg(self.sent);
+        let baseline = self.told.send(account.spent(), SystemTime::now());
+        call.arg(self.measure.as_str()).arg(baseline).arg(account.spent());
         call.arg(account.reserved()).arg(account.enclosing());
         let count = askable(account, demands);
         for Demand { claim, is_inside_holder } in &demands[..count] {
@@ -222,7 +222,7 @@ impl Books for Spending {
     }
 
     fn acknowledge(&mut self) {
-        self.acknowledged = self.sent;
+        self.told.acknowledge();
     }
 
     fn answer(

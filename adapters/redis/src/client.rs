@@ -7,11 +7,11 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use futures_lite::future::Boxed;
-use redis::IntoConnectionInfo;
 use redis::aio::ConnectionLike;
+use redis::{IntoConnectionInfo, RedisResult};
 
 use crate::Error;
-use crate::link::{Link, lock, unique_id};
+use crate::link::{Link, dial, lock, unique_id};
 
 const SHORTEST_LEASE: Duration = Duration::from_millis(100);
 const LONGEST_LEASE: Duration = Duration::from_secs(86_400);
@@ -49,10 +49,40 @@ impl Redis {
         let client = redis::Client::open(address).map_err(Error::Address)?;
         let info = client.get_connection_info();
         let server = format!("redis://{}/{}", info.addr(), info.redis_settings().db());
-        Ok(Self::new(Link::connect(client).await?, server))
+        Ok(Self::new(Link::connect(move || Box::pin(dial(client.clone()))).await?, server))
     }
 
-    /// Uses a connection of your own, such as one to a cluster. It should reconnect by itself.
+    /// Calls `connect` now, and again whenever a call fails. That follows a failover, if `connect`
+    /// asks Sentinel for the primary.
+    ///
+    /// ```no_run
+    /// # async fn example(client: fanlane_redis::redis::Client) -> Result<(), fanlane_redis::Error> {
+    /// let redis = fanlane_redis::Redis::connect_with(move || {
+    ///     let client = client.clone();
+    ///     async move { client.get_multiplexed_async_connection().await }
+    /// })
+    /// .await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    ///
+    /// # Errors
+    /// If the first call of `connect` fails, or with [`Error::NoRuntime`].
+    ///
+    /// # Cancel safety
+    /// Dropping it loses nothing.
+    pub async fn connect_with<C, Fut>(
+        connect: impl Fn() -> Fut + Send + Sync + 'static,
+    ) -> Result<Self, Error>
+    where
+        C: ConnectionLike + Clone + Send + Sync + 'static,
+        Fut: Future<Output = RedisResult<C>> + Send + 'static,
+    {
+        Ok(Self::new(Link::connect(move || Box::pin(connect())).await?, unique_id()))
+    }
+
+    /// Uses a connection that reconnects by itself, such as one to a cluster. For a plain one, which
+    /// is what Sentinel gives, use [`connect_with`](Self::connect_with).
     ///
     /// # Errors
     /// With [`Error::NoRuntime`].

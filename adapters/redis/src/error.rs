@@ -10,6 +10,11 @@ pub enum Error {
     Address(RedisError),
     /// The server cannot be reached, or gave an error of its own.
     Redis(RedisError),
+    /// The plain connection given to [`Redis::with_connection`](crate::Redis::with_connection) is
+    /// closed, and nothing can open it again.
+    Closed,
+    /// A journal's entries have not all reached the server.
+    Journal(fanlane::journal::Error),
     /// A gate's record is missing, or does not match the request. Asking again will not help.
     Record {
         /// The gate's name.
@@ -22,11 +27,20 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn of_gate(name: &str, error: RedisError) -> Self {
-        match (error.code(), error.detail()) {
-            (Some("FANLANE"), Some(reason)) => Self::record(name, reason),
-            _ => Self::Redis(error),
+    /// Tells a script's complaint about the record of `name` from the server's own errors.
+    pub(crate) fn about(self, name: &str) -> Self {
+        match &self {
+            Self::Redis(error) if error.code() == Some("FANLANE") => {
+                Self::record(name, error.detail().unwrap_or_default())
+            }
+            _ => self,
         }
+    }
+
+    /// Whether it may pass by itself. A server that is full, or denies a right, needs a person.
+    pub(crate) fn is_outage(&self) -> bool {
+        let Self::Redis(error) = self else { return false };
+        !matches!(error.code(), Some("OOM" | "MISCONF" | "NOPERM" | "WRONGTYPE"))
     }
 
     pub(crate) fn record(name: &str, reason: &str) -> Self {
@@ -45,6 +59,10 @@ impl fmt::Display for Error {
         match self {
             Self::Address(error) => write!(f, "not a usable Redis address: {error}"),
             Self::Redis(error) => write!(f, "Redis is unavailable: {error}"),
+            Self::Closed => f.write_str(
+                "the connection to Redis is closed; `Redis::connect_with` makes one that reconnects",
+            ),
+            Self::Journal(error) => error.fmt(f),
             Self::Record { name, reason } => {
                 write!(f, "`{name}` in Redis cannot be used: {reason}")
             }

@@ -27,9 +27,11 @@ mod desk;
 mod driver;
 mod error;
 mod gate;
+mod journal;
 mod link;
 mod resource;
 mod runtime;
+mod told;
 
 pub use budget::{Balance, SharedBudget};
 pub use client::Redis;

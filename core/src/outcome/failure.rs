@@ -69,6 +69,10 @@ pub enum FailureKind {
     /// Too many tasks [wait](crate::Resource::max_waiting) for a resource, and this one was turned
     /// away. A server would answer with HTTP 503.
     Overloaded,
+    /// The [journal](crate::Journal) cannot be read or written, or cannot keep this task.
+    Journal,
+    /// The run is a [replay](crate::Journal::replay_only), and the journal has no result for the task.
+    NotKept,
 }
 
 impl fmt::Display for FailureKind {
@@ -88,6 +92,8 @@ impl fmt::Display for FailureKind {
             Self::Stopped => "stopped",
             Self::Skipped => "skipped",
             Self::Discarded => "discarded",
+            Self::Journal => "journal error",
+            Self::NotKept => "not in the journal",
             Self::Overloaded => "overloaded",
         })
     }

@@ -2,7 +2,7 @@
 
 use alloc::{collections::BTreeMap, string::String, vec::Vec};
 
-use super::{Progress, Stopwatch, Summary, Tally};
+use super::{DryRun, Progress, Stopwatch, Summary, Tally};
 use crate::gate::Ending;
 use crate::{Event, FailureKind, Step};
 
@@ -18,6 +18,7 @@ pub(super) struct Books {
     kinds: Groups<Account>,
     nested_runs: Account,
     queue_waits: Groups<Stopwatch>,
+    dry_run: Option<DryRun>,
 }
 
 impl Books {
@@ -31,6 +32,13 @@ impl Books {
         }
         match event.step {
             Step::Queued | Step::Throttled { .. } | Step::Retrying { .. } => {}
+            Step::Replayed => self.dry_run.get_or_insert_default().kept += 1,
+            Step::Rehearsed { expected, bound } => {
+                let dry_run = self.dry_run.get_or_insert_default();
+                dry_run.to_make += 1;
+                dry_run.expected += *expected;
+                dry_run.greatest += *bound;
+            }
             Step::Waited { gate, time } => {
                 self.queue_waits.update(gate, |waits| waits.record(time));
             }
@@ -47,6 +55,7 @@ impl Books {
             kinds: self.kinds.map(Account::tally),
             nested_runs: self.nested_runs.tally(),
             queue_waits: self.queue_waits.map(Stopwatch::times),
+            dry_run: self.dry_run,
         }
     }
 }

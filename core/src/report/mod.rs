@@ -7,7 +7,7 @@ mod table;
 use alloc::boxed::Box;
 use core::fmt;
 
-pub use summary::{Assumed, Progress, Summary, Tally, Times};
+pub use summary::{Assumed, DryRun, Progress, Summary, Tally, Times};
 
 pub(crate) use summary::Stopwatch;
 pub(crate) use table::{Brief, Table};

@@ -42,6 +42,26 @@ pub struct Summary {
     /// The waits at each resource or other gate, by its name. An attempt that was admitted at
     /// once is not in here.
     pub queue_waits: BTreeMap<String, Times>,
+    /// What a [replay](crate::Journal::replay_only) found, and would have paid for.
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]
+    pub dry_run: Option<DryRun>,
+}
+
+/// The calls that a run would make if it were no replay.
+///
+/// Those that depend on a missing result, such as a pipeline's later stages, are not known.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct DryRun {
+    /// Tasks whose result is kept.
+    pub kept: u64,
+    /// Tasks that would make a call.
+    pub to_make: u64,
+    /// What those calls are likely to use, by the journal's earlier ones.
+    pub expected: Usage,
+    /// The most that they can use, with one attempt each.
+    pub greatest: Usage,
 }
 
 /// What a group of tasks did.

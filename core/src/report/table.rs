@@ -5,7 +5,7 @@ use alloc::{format, vec, vec::Vec};
 use core::fmt::{self, Display};
 use core::time::Duration;
 
-use super::{Summary, Tally, Times};
+use super::{DryRun, Summary, Tally, Times};
 use crate::{Money, Usage};
 
 impl Display for Summary {
@@ -15,7 +15,27 @@ impl Display for Summary {
             write!(f, "\n\n{}", self.queue_table())?;
         }
         f.write_str("\n")?;
-        self.total.write_details(f)
+        self.total.write_details(f)?;
+        self.dry_run.iter().try_for_each(|dry_run| write!(f, "\n{:<12}{dry_run}", "dry run"))
+    }
+}
+
+impl Display for DryRun {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kept, to_make, expected, greatest } = self;
+        write!(f, "{kept} calls kept, {to_make} to make")?;
+        if greatest.total_tokens() > 0 {
+            write!(
+                f,
+                "; about {} tokens, at most {}",
+                expected.total_tokens(),
+                greatest.total_tokens()
+            )?;
+        }
+        if greatest.cost > Money::ZERO {
+            write!(f, "; costing about {}, at most {}", expected.cost, greatest.cost)?;
+        }
+        Ok(())
     }
 }
 

@@ -77,6 +77,7 @@ impl<C: Clock> Runner<C> {
             tenant_gates: 0,
             pacers: (0..if timed { PACED_ROUTES } else { 0 }).map(|_| runner_pacer()).collect(),
             observers: Vec::new(),
+            journal: None,
         };
         Self { clock, policy: Arc::new(policy) }
     }

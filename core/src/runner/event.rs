@@ -51,10 +51,21 @@ pub struct Event<'a> {
 pub enum Step<'a> {
     /// The run took the task from its input.
     Queued,
-    /// It has its result from a cache or from an identical task's call.
+    /// It has its result from a cache, a journal or an identical task's call.
     CacheHit,
     /// It found no such result, and makes the call itself.
     CacheMiss,
+    /// It has its result from the journal of a [replay](crate::Journal::replay_only). This comes
+    /// before `CacheHit`.
+    Replayed,
+    /// It would make a call, but its run is a replay.
+    #[non_exhaustive]
+    Rehearsed {
+        /// What the call is likely to use.
+        expected: &'a Usage,
+        /// The most that it can use.
+        bound: &'a Usage,
+    },
     /// A gate that it waited at has answered.
     #[non_exhaustive]
     Waited {

@@ -18,10 +18,12 @@ use crate::{FailureKind, Name};
 impl Machine<'_> {
     /// Gives a result that takes no attempt, or `None` if the task has to make one.
     pub(super) fn poll_lookup(&mut self, attempt: &mut AttemptState) -> Poll<Option<Erased>> {
-        let mut must_call_alone = false;
+        let (mut must_call_alone, mut rejections) = (false, 0);
         let (found, notes) = loop {
-            let (mut sharing, mut notes) =
-                (Sharing { must_call_alone, ..Sharing::default() }, None);
+            let (mut sharing, mut notes) = (
+                Sharing { must_call_alone, journal: self.begin_visit(), ..Sharing::default() },
+                None,
+            );
             let now = self.recent();
             let (task, run) = ((&self.task.spec, self.task.record.index), (&*self.run, self.halt));
             let mut call =
@@ -37,7 +39,11 @@ impl Machine<'_> {
             }
             if let Poll::Ready(found) = polled {
                 self.close_node(attempt);
-                break (found, notes);
+                let Some(visit) = &sharing.journal else { break (found, notes) };
+                match self.end_visit(visit, found, &mut rejections) {
+                    Some(found) => break (found, notes),
+                    None => continue,
+                }
             }
             // It may have come back here from a convoy, which must not wait for it now.
             attempt.waiting = None;
@@ -112,12 +118,14 @@ impl Machine<'_> {
     /// Has the work keep what it wants of `result`, and then gives that back. If it cannot be kept,
     /// that failure takes its place.
     pub(super) fn poll_commit(&mut self, result: Erased) -> Poll<Erased> {
+        if let Some(journal) = self.run.journal.as_ref().filter(|_| result.is_ok()) {
+            journal.accept(self.lane);
+        }
         let record = &self.task.record;
         let commit = Commit {
             failure: result.as_ref().err(),
             usage: record.usage(),
             now: Duration::from_nanos(self.run.latest),
-            policy: &self.run.policy,
         };
         let cx = &mut Context::from_waker(self.waker);
         let committed = catching(|| self.work.poll_commit(&commit, cx));

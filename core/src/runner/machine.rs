@@ -104,6 +104,9 @@ impl Machine<'_> {
     /// Enters the first phase of the task, or of its fallback.
     #[inline(always)]
     pub(super) fn start_route(&mut self) {
+        if self.task.spec.is_journaled {
+            self.task.spec.has_lookup |= self.run.journal.is_some();
+        }
         if self.task.spec.has_lookup {
             self.task.phase = Phase::Lookup;
         } else {
@@ -123,7 +126,7 @@ impl Machine<'_> {
     /// Starts the attempt once every gate has admitted it.
     #[inline(always)]
     fn poll_gates(&mut self, attempts: &mut Attempts) -> Poll<Result<Admission, Failure<()>>> {
-        if !self.run.policy.timed || self.task.spec.rare.is_some() {
+        if !self.run.policy.timed || self.task.spec.rare.is_some() || self.task.spec.once {
             self.check_route()?;
         }
         let admission = ready!(self.poll_admission(&mut attempts.first))
@@ -145,6 +148,7 @@ impl Machine<'_> {
             return Err(Failure::new(FailureKind::NoClock)
                 .with_reason("an untimed runner cannot time out or hedge a task"));
         }
+        self.refuse_effect_in_replay()?;
         let is_dead = |service| self.run.dead_services.contains(service);
         if spec.service().is_some_and(is_dead) && spec.fallback_for(FailureKind::Fatal).is_some() {
             return Err(Failure::new(FailureKind::Fatal)
@@ -214,12 +218,8 @@ impl Machine<'_> {
                 (failure, wait)
             }
             Decision::FallBack(failure, position) => {
-                self.task.spec.fall_back(position);
-                self.task.route += position + 1;
                 *attempts.hedging = None;
-                let extras = self.task.extras();
-                (extras.tally, extras.has_missed) = (Tally::default(), false);
-                self.signal(&mut Signal::FallBack(self.task.route));
+                self.turn_to_fallback(position, cause);
                 self.start_route();
                 (failure, 0)
             }
@@ -231,6 +231,17 @@ impl Machine<'_> {
         // Even with no wait, other lanes and the executor get their turn first.
         self.waker.wake_by_ref();
         Poll::Pending
+    }
+
+    pub(super) fn turn_to_fallback(&mut self, position: usize, cause: FailureKind) {
+        if let Some(journal) = &*self.run.journal {
+            journal.leave_route(self.lane, &self.task.spec.name, cause);
+        }
+        self.task.spec.fall_back(position);
+        self.task.route += position + 1;
+        let extras = self.task.extras();
+        (extras.tally, extras.has_missed) = (Tally::default(), false);
+        self.signal(&mut Signal::FallBack(self.task.route));
     }
 
     /// Settles a task whose work has been dropped with its run.

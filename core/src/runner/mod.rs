@@ -12,6 +12,7 @@ mod concurrency;
 mod event;
 mod hedging;
 mod job;
+mod journal;
 mod lane;
 mod lookup;
 mod machine;

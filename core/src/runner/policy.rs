@@ -10,7 +10,7 @@ use crate::clock::Nanos;
 use crate::gate::GateHandle;
 use crate::sync::Arc;
 use crate::task::Spec;
-use crate::{Backoff, CancelToken, Name};
+use crate::{Backoff, CancelToken, Journal, Name};
 
 pub(crate) type Observer = dyn Fn(&Event<'_>) + Send + Sync;
 
@@ -44,6 +44,7 @@ pub(crate) struct Policy {
     /// not hold up its fallback. Routes past the last share it.
     pub(crate) pacers: Vec<GateHandle>,
     pub(crate) observers: Vec<Arc<Observer>>,
+    pub(crate) journal: Option<Journal>,
 }
 
 impl Policy {
@@ -96,6 +97,9 @@ impl Policy {
         }
         if self.tenant.is_none() {
             self.tenant.clone_from(&outer.tenant);
+        }
+        if let Some(journal) = &outer.journal {
+            self.journal = Some(journal.for_inner(self.journal.as_ref()));
         }
         self.priority = self.priority.or(outer.priority);
     }

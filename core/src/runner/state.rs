@@ -1,7 +1,7 @@
 //! What the tasks of one run share.
 
 use alloc::collections::VecDeque;
-use alloc::vec::Vec;
+use alloc::{boxed::Box, vec::Vec};
 use core::mem;
 use core::task::Waker;
 
@@ -13,7 +13,9 @@ use super::trace::Span;
 use crate::cancel::{Force, Halt, Watch};
 use crate::clock::{NEVER, Nanos, ReadClock};
 use crate::gate::Terms;
+use crate::journal::RunJournal;
 use crate::pool::{Dry, Turn};
+use crate::seldom::Seldom;
 use crate::sync::Arc;
 use crate::tree::{self, Ids, InnerRun, Node};
 use crate::{FailureKind, Name, Usage};
@@ -49,6 +51,9 @@ pub(crate) struct RunState {
     pub(super) stalled_jobs: usize,
     /// The tasks that wait at a gate whose permits they could borrow instead.
     pub(super) borrowers: usize,
+    pub(crate) journal: Seldom<Box<RunJournal>>,
+    /// Whether an observer or a journal follows its tasks.
+    pub(super) is_observed: bool,
     pub(super) begun: bool,
     /// Whether its jobs have been dropped before their tasks settled.
     pub(super) is_dropped: bool,
@@ -80,6 +85,8 @@ impl RunState {
             is_inside_holder: false,
             stalled_jobs: 0,
             borrowers: 0,
+            journal: Seldom::default(),
+            is_observed: false,
             begun: false,
             is_dropped: false,
             has_advanced: false,
@@ -106,6 +113,12 @@ impl RunState {
         let scope = || self.policy.scope.as_ref().map(|scope| scope.node.clone());
         self.inner = tree::enclosing_task(waker).or_else(scope).map(InnerRun::new);
         self.is_inside_holder = self.inner.is_some();
+        if let Some(journal) = &self.policy.journal {
+            let journal = RunJournal::new(journal, self.parent());
+            Arc::make_mut(&mut self.policy).tokens.push(journal.token().clone());
+            *self.journal = Some(Box::new(journal));
+        }
+        self.is_observed = self.journal.is_some() || !self.policy.observers.is_empty();
         self.watches.extend(self.policy.tokens.iter().cloned().map(Watch::new));
         if !self.policy.timed && self.policy.deadline != NEVER {
             self.stop(Halt::new(

@@ -144,7 +144,7 @@ impl Machine<'_> {
 
     #[inline(always)]
     pub(super) fn emit<'a>(&self, step: impl FnOnce() -> Step<'a>) {
-        if !self.run.policy.observers.is_empty() {
+        if self.run.is_observed {
             self.tell_observers(step());
         }
     }
@@ -160,6 +160,9 @@ impl Machine<'_> {
             is_nested_run: *nested,
             step,
         };
+        if let Some(journal) = &*self.run.journal {
+            journal.observe(self.lane, &event, &self.task.spec);
+        }
         for observer in &self.run.policy.observers {
             ignoring_panic(|| observer(&event));
         }

@@ -148,6 +148,9 @@ impl<I: Iterator<Item = Task<W>>, W: Work<Output = T, Error = E>, T, E> Plan for
         lane: &mut Lane<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
+        if let Some(journal) = &mut *lane.run.journal {
+            journal.is_race = true;
+        }
         let settled = ready!(job.poll(lane, cx));
         // A nested batch that was cut short still has a value, which must not win.
         if settled.is_ok() && lane.halt().is_none_or(|halt| halt.force == Force::Drain) {

@@ -57,6 +57,14 @@ impl<W> Task<W> {
         self
     }
 
+    /// Like [`with_lookup`](Self::with_lookup), but only in a run that has a journal. It is for work
+    /// that holds a [`Ticket`](crate::journal::Ticket).
+    #[inline]
+    pub fn with_journal(mut self) -> Self {
+        self.spec.is_journaled = true;
+        self
+    }
+
     /// The task's name.
     pub fn name(&self) -> &str {
         &self.spec.name

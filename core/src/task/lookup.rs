@@ -6,7 +6,7 @@ use core::fmt;
 use core::time::Duration;
 
 use super::work::Attempted;
-use crate::runner::Policy;
+use crate::journal::Visit;
 use crate::tree::Capacity;
 use crate::{Failure, FailureKind, Name, Usage};
 
@@ -91,8 +91,6 @@ pub struct Commit<'a> {
     pub(crate) failure: Option<&'a Failure<()>>,
     pub(crate) usage: &'a Usage,
     pub(crate) now: Duration,
-    #[allow(dead_code, reason = "for work that keeps results where its runner says")]
-    pub(crate) policy: &'a Policy,
 }
 
 impl Commit<'_> {
@@ -132,4 +130,6 @@ pub(crate) struct Sharing {
     pub(crate) follows: Option<(Capacity, Name)>,
     /// Set by the runner if the leader of that one is waiting for this task.
     pub(crate) must_call_alone: bool,
+    /// Set by the runner if it has a journal.
+    pub(crate) journal: Option<Visit>,
 }

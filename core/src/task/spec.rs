@@ -23,6 +23,8 @@ pub(crate) struct Spec {
     pub(crate) nested: bool,
     /// The work is asked for a result before its attempts, and to commit after each.
     pub(crate) has_lookup: bool,
+    /// It has a lookup in a run that has a journal.
+    pub(crate) is_journaled: bool,
     /// It was given a way to measure its usage.
     pub(crate) is_metered: bool,
     pub(crate) rare: Seldom<Box<Rare>>,
@@ -136,6 +138,11 @@ impl Spec {
         Some(position)
     }
 
+    /// Every kind of failure that some fallback is for.
+    pub(crate) fn fallback_causes(&self) -> impl Iterator<Item = FailureKind> {
+        self.rare.iter().flat_map(|rare| &rare.fallbacks).flat_map(|route| route.on.iter().copied())
+    }
+
     /// Becomes the spec of the fallback at `position`, which takes over the later ones and the
     /// settings that it leaves unset. Gates, the estimate and hedging belong to one service.
     pub(crate) fn fall_back(&mut self, position: usize) {
@@ -149,6 +156,7 @@ impl Spec {
             next_rare.idempotency_key.take().or(rare.idempotency_key.take());
         // Work that wraps both routes still wants to commit.
         next.has_lookup |= self.has_lookup;
+        next.is_journaled |= self.is_journaled;
         next.retries = next.retries.or(self.retries);
         next.timeout = next.timeout.or(self.timeout);
         next.kind = if self.kind.is_empty() { next.kind } else { self.kind };

@@ -21,6 +21,8 @@ pub(crate) struct NodeData {
     /// Unique, and higher for a younger node.
     pub(super) number: u64,
     pub(super) state: Mutex<State>,
+    /// What the runs inside it share, for each journal that its own run does not have.
+    pub(crate) journals: Mutex<Vec<Arc<crate::journal::Parent>>>,
 }
 
 #[derive(Default)]
@@ -93,7 +95,12 @@ impl Deref for Node {
 impl Node {
     /// A node that is blank until its task [opens](Self::open) it.
     pub(crate) fn new(task: TaskId) -> Self {
-        Self(Arc::new(NodeData { task, number: next_number(), state: Mutex::default() }))
+        Self(Arc::new(NodeData {
+            task,
+            number: next_number(),
+            state: Mutex::default(),
+            journals: Mutex::default(),
+        }))
     }
 
     /// Fills the node in and links it into the tree. That may close a circle.

@@ -38,7 +38,7 @@ fn wakes_go_to_the_latest_parent() {
         wakers[step * 25].wake_by_ref();
         assert_eq!(
             parents.each_ref().map(Parent::take_wakes),
-            [0, 1, 2].map(|n| (n == current).into())
+            [0, 1, 2].map(|n| usize::from(n == current))
         );
     }
 }

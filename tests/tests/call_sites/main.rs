@@ -2,6 +2,7 @@
 //! compiler's `Send` check is strictest there, so these are above all tests that it compiles.
 
 mod cache;
+mod journal;
 mod limits;
 mod llm;
 mod local;

@@ -97,6 +97,16 @@ impl<'a, T> Exchange<'a, T> {
         result
     }
 
+    /// Reads a reply from the journal as if it answered the next request.
+    pub(super) fn on_kept_reply(
+        &mut self,
+        reply: Completion,
+        model: &ModelInfo,
+    ) -> Attempted<T, ModelError> {
+        let sent = Sent { revision: self.dialogue.revision(), cap: self.dialogue.output_cap() };
+        self.on_reply(reply, sent, model)
+    }
+
     pub(super) fn on_error(&mut self, error: ModelError, sent: Sent) -> Failure<ModelError> {
         let gave_way = error.refused_cap().is_some_and(|refused| {
             sent.revision != self.dialogue.revision() || self.dialogue.give_way(refused.most)

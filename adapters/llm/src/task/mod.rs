@@ -2,7 +2,8 @@
 
 mod dialogue;
 mod exchange;
-pub(crate) mod reader;
+pub(crate) mod journal;
+mod reader;
 mod span;
 mod usage;
 mod work;

@@ -4,14 +4,15 @@ use alloc::borrow::Cow;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
-use fanlane::work::{Attempted, Call, InFlight, Signal};
+use fanlane::journal::Ticket;
+use fanlane::work::{Attempted, Call, Commit, Committed, InFlight, Lookup, Signal};
 use fanlane::{Name, Task, Usage, Work};
 
 use super::dialogue::Dialogue;
 use super::exchange::{Exchange, Sent};
 use super::reader::Reader;
 use super::span::CallSpan;
-use super::usage;
+use super::{journal, usage};
 use crate::{Complete, Completion, ModelError, Request};
 
 /// A task that sends `request`, which it owns or borrows, and gives each whole reply to `reader`.
@@ -32,8 +33,11 @@ pub(crate) fn model_task<'a, M: Complete<Future = Fut>, Fut, T>(
     // Unnamed models cannot be told apart, so one's fatal error must not speak for another.
     let service = (!info.name.is_empty()).then(|| [&*info.name, "@", &*info.address].concat());
     let exchange = Exchange::new(dialogue, reader);
-    let work = ModelWork { running: InFlight::default(), model, exchange };
-    service.into_iter().fold(Task::new(name, work).kind("llm").bound(bound), Task::service)
+    let work =
+        ModelWork { running: InFlight::default(), model, exchange, ticket: Ticket::default() };
+    service
+        .into_iter()
+        .fold(Task::new(name, work).kind("llm").bound(bound).with_journal(), Task::service)
 }
 
 pin_project_lite::pin_project! {
@@ -42,6 +46,7 @@ pin_project_lite::pin_project! {
         running: InFlight<ModelCall<Fut>>,
         model: M,
         exchange: Exchange<'a, T>,
+        ticket: Ticket,
     }
 }
 
@@ -75,6 +80,7 @@ where
         Poll::Ready(match ready!(polled) {
             (Ok(reply), sent) => {
                 usage::report_reply(&reply, info, call);
+                journal::propose(this.ticket, &reply);
                 this.exchange.on_reply(reply, sent, info)
             }
             (Err(error), sent) => {
@@ -97,6 +103,23 @@ where
             Signal::Accepted { .. } => this.exchange.on_accepted(),
             _ => {}
         }
+    }
+
+    fn poll_lookup(
+        self: Pin<&mut Self>,
+        call: &mut Call<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Lookup<T, ModelError>> {
+        let this = self.project();
+        journal::poll_lookup(this.ticket, this.exchange, this.model.info(), call, cx)
+    }
+
+    fn poll_commit(
+        self: Pin<&mut Self>,
+        commit: &Commit<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Committed> {
+        self.project().ticket.poll_commit(commit, cx)
     }
 }
 

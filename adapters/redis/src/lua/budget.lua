@@ -7,10 +7,10 @@ local PROGRESS_LIFETIME_S = 86400
 local me, serial, lease = 'holder:' .. take_text(), take(), take()
 local problem = check_budget(take_text())
 if problem then return problem end
-local acknowledged, total, held, enclosing = take(), take(), take(), take()
+local baseline, total, held, enclosing = take(), take(), take(), take()
 
 local reply = { now, 0, 0, math.max(fields.limit - fields.spent, 0) }
-local progress = split(redis.call('GET', progress_key) or join({ 0, acknowledged }))
+local progress = split(redis.call('GET', progress_key) or join({ 0, baseline }))
 if serial <= progress[1] then return reply end -- Overtaken: its sender has given up on it.
 redis.call('SET', progress_key, join({ serial, total }), 'EX', PROGRESS_LIFETIME_S)
 local spent = fields.spent + (total - progress[2])

@@ -4,10 +4,14 @@
 //! generous upper ones.
 
 mod budget;
+mod failover;
 mod fleet;
+mod journal;
 mod outage;
 mod process;
 mod resource;
+#[path = "../../../../tests/journal/mod.rs"]
+mod suite;
 mod support;
 mod wire;
 mod workers;

@@ -1,0 +1,25 @@
+//! Tests against real files.
+
+mod files;
+#[cfg(unix)]
+mod processes;
+#[path = "../../../../tests/journal/mod.rs"]
+mod suite;
+
+mod in_a_file {
+    fn with_journal(case: impl AsyncFnOnce(&fanlane::Journal)) {
+        let folder = tempfile::TempDir::new().unwrap();
+        let journal = fanlane_sqlite::Journal::open(folder.path().join("j")).unwrap();
+        futures_lite::future::block_on(case(&journal));
+    }
+
+    crate::suite::suite!(with_journal);
+}
+
+mod in_memory {
+    fn with_journal(case: impl AsyncFnOnce(&fanlane::Journal)) {
+        futures_lite::future::block_on(case(&fanlane::testing::MemoryJournal::new()));
+    }
+
+    crate::suite::suite!(with_journal);
+}

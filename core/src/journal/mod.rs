@@ -1,0 +1,153 @@
+//! Results that outlive the process. Start at [`Journal`]; to write a store, at [`Store`].
+
+#[cfg(feature = "serde")]
+mod journaled;
+mod key;
+mod reply;
+mod run;
+mod session;
+mod store;
+mod ticket;
+mod totals;
+
+use alloc::{boxed::Box, collections::BTreeMap};
+use core::fmt;
+use core::time::Duration;
+
+#[cfg(feature = "serde")]
+pub use journaled::Journaled;
+pub use key::{Content, Key};
+pub use reply::{Pending, Reply};
+pub use store::{Answer, Command, Entry, Error, Put, RunId, Slot, State, Store, Take};
+pub use ticket::Ticket;
+pub use totals::{Spending, Totals};
+
+pub(crate) use run::{Parent, RunJournal, Visit};
+
+use crate::sync::{Arc, Mutex};
+use crate::tree::TaskId;
+use crate::{Clock, Name, Runner};
+use totals::Account;
+
+/// How long a question from outside any run bears with a store that is busy or away.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Keeps results, so that no call is paid for twice. Give it to [`Runner::journal`].
+///
+/// `fanlane-sqlite` and `fanlane-redis` make one. Clones are the same journal.
+///
+/// # Cancel safety
+/// A method that is dropped still takes effect.
+#[derive(Clone)]
+pub struct Journal {
+    shared: Arc<Shared>,
+    is_replay: bool,
+}
+
+struct Shared {
+    store: Box<dyn Store>,
+    runs_begun: Mutex<RunId>,
+    /// The tasks that have started and not settled, for the runs that begin inside them.
+    parents: Mutex<BTreeMap<TaskId, Arc<Parent>>>,
+}
+
+impl Journal {
+    /// A journal in a store of your own.
+    pub fn new(store: impl Store) -> Self {
+        let (runs_begun, parents) = Default::default();
+        let shared = Shared { store: Box::new(store), runs_begun, parents };
+        Self { shared: Arc::new(shared), is_replay: false }
+    }
+
+    /// The same journal for runs that make no call and write nothing: a replay for a test, or a dry
+    /// run whose [report](crate::report::Summary::dry_run) says what the real one would cost.
+    ///
+    /// A journaled task that is not kept fails with [`NotKept`](crate::FailureKind::NotKept), and so
+    /// does a side effect that is not journaled. Other tasks run as usual.
+    #[must_use]
+    pub fn replay_only(&self) -> Self {
+        Self { is_replay: true, ..self.clone() }
+    }
+
+    /// What all runs have used so far. Forgetting entries does not lower it.
+    ///
+    /// # Errors
+    /// If the store cannot be read.
+    pub async fn spending(&self) -> Result<Spending, Error> {
+        let Answer::Totals(totals) = self.submit(Command::ReadTotals).await? else {
+            return Err(wrong_answer());
+        };
+        Ok(Spending { reported: totals.get(Account::Used), assumed: totals.get(Account::Assumed) })
+    }
+
+    /// Removes the entries of the tasks called `name`, and says how many there were.
+    ///
+    /// # Errors
+    /// If the store cannot be written.
+    pub async fn forget(&self, name: impl Into<Name>) -> Result<u64, Error> {
+        self.count(Command::ForgetNamed(name.into())).await
+    }
+
+    /// Removes the entries that were written `age` ago or earlier, and says how many there were.
+    ///
+    /// # Errors
+    /// If the store cannot be written.
+    pub async fn forget_older_than(&self, age: Duration) -> Result<u64, Error> {
+        self.count(Command::ForgetOlderThan(age)).await
+    }
+
+    /// Gives `command` straight to the store, as a test of a store does.
+    pub fn submit(&self, command: Command) -> Pending {
+        let (reply, pending) = Reply::new(PATIENCE);
+        self.shared.store.submit(command, reply);
+        pending
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
+    /// The journal of a run that has `own`, inside a nested task of a run that has this one.
+    pub(crate) fn for_inner(&self, own: Option<&Self>) -> Self {
+        let own = own.unwrap_or(self);
+        Self { is_replay: own.is_replay || self.is_replay, ..own.clone() }
+    }
+
+    async fn count(&self, command: Command) -> Result<u64, Error> {
+        match self.submit(command).await? {
+            Answer::Count(count) => Ok(count),
+            _ => Err(wrong_answer()),
+        }
+    }
+}
+
+impl<C: Clock> Runner<C> {
+    /// Keeps every model call and every journaled task in `journal`, so that a run which is repeated
+    /// after a crash or an edit pays only for what is missing. Nested runs inherit it.
+    ///
+    /// A hit passes no gate and costs nothing. A new result is delivered only once it is safe. If the
+    /// journal fails, the run starts nothing more, and ends with
+    /// [`FailureKind::Journal`](crate::FailureKind::Journal).
+    ///
+    /// Identical requests are separate samples: the third in a run, with all the runs inside it,
+    /// gets the third that was kept.
+    pub fn journal(self, journal: &impl AsRef<Journal>) -> Self {
+        self.with(|policy| policy.journal = Some(journal.as_ref().clone()))
+    }
+}
+
+fn wrong_answer() -> Error {
+    Error::new("the journal's store gave the wrong kind of answer")
+}
+
+impl AsRef<Journal> for Journal {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl fmt::Debug for Journal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Journal").field("is_replay", &self.is_replay).finish_non_exhaustive()
+    }
+}

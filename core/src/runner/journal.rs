@@ -1,0 +1,92 @@
+//! What a journal adds to a task's lookup.
+
+use super::Step;
+use super::machine::Machine;
+use super::panics::ignoring_panic;
+use crate::journal::Visit;
+use crate::work::{Feedback, Lookup, Signal};
+use crate::{Failure, FailureKind, Usage};
+
+/// A task has a few places to look at most. Work of the caller's own may offer one value for ever.
+const MOST_REJECTIONS: u32 = 4;
+
+impl Machine<'_> {
+    pub(super) fn begin_visit(&self) -> Option<Visit> {
+        let journal = self.run.journal.as_ref().filter(|_| self.task.spec.is_journaled)?;
+        Some(journal.begin_visit(self.lane, self.run.terms.patience))
+    }
+
+    /// Gives what the lookup comes to, or `None` if the task has to look again.
+    pub(super) fn end_visit(
+        &mut self,
+        visit: &Visit,
+        found: Lookup<(), ()>,
+        rejections: &mut u32,
+    ) -> Option<Lookup<(), ()>> {
+        let Some(journal) = &*self.run.journal else { return Some(found) };
+        journal.end_visit(self.lane, visit);
+        let is_replayed = journal.is_replay && visit.slots.is_some();
+        if visit.may_have_happened {
+            self.task.extras().may_have_happened = true;
+        }
+        match found {
+            Lookup::Found(Ok(())) => {
+                if is_replayed {
+                    self.emit(|| Step::Replayed);
+                }
+                Some(found)
+            }
+            Lookup::Found(Err(ref failure))
+                if failure.kind() == FailureKind::Invalid && *rejections < MOST_REJECTIONS =>
+            {
+                *rejections += 1;
+                self.tell_rejection(failure);
+                None
+            }
+            Lookup::Found(_) => Some(found),
+            Lookup::Missed | Lookup::Skipped => {
+                let spec = &self.task.spec;
+                if let Some((position, cause)) =
+                    visit.fell_back.and_then(|cause| Some((spec.fallback_for(cause)?, cause)))
+                {
+                    self.turn_to_fallback(position, cause);
+                    return None;
+                }
+                // A nested run goes on, to replay the tasks inside it.
+                Some(if is_replayed && !spec.nested {
+                    Lookup::Found(Err(self.rehearse()))
+                } else {
+                    found
+                })
+            }
+        }
+    }
+
+    /// The work hears of it as of an attempt's, so that a model is asked to mend its kept reply.
+    fn tell_rejection(&mut self, failure: &Failure<()>) {
+        let (kind, reason) = (failure.kind(), failure.reason());
+        let feedback = Feedback { kind, reason, spec: &mut self.task.spec, output: &mut None };
+        ignoring_panic(|| self.work.signal(&mut Signal::Failed(feedback)));
+    }
+
+    /// Reports the call that a replay does not make.
+    fn rehearse(&self) -> Failure<()> {
+        let spec = &self.task.spec;
+        let bound = spec.estimate().unwrap_or(&Usage::ZERO);
+        let journal =
+            self.run.journal.as_ref().filter(|_| spec.rare.as_ref().is_some_and(|it| it.is_bound));
+        let expected = journal.map_or(*bound, |journal| journal.expected_use(bound));
+        self.emit(|| Step::Rehearsed { expected: &expected, bound });
+        Failure::new(FailureKind::NotKept).with_reason("a replay makes no call")
+    }
+
+    pub(super) fn refuse_effect_in_replay(&self) -> Result<(), Failure<()>> {
+        let is_replay = self.run.journal.as_ref().is_some_and(|journal| journal.is_replay);
+        if is_replay && self.task.spec.has_side_effect() {
+            return Err(self
+                .rehearse()
+                .with_reason("a replay has no side effect; see `Task::journaled`"));
+        }
+        Ok(())
+    }
+}

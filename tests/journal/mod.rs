@@ -1,0 +1,51 @@
+//! What every journal must do. The tests of each store include this, and call [`suite`].
+
+pub(crate) mod commands;
+pub(crate) mod content;
+pub(crate) mod effects;
+pub(crate) mod money;
+pub(crate) mod samples;
+mod support;
+
+/// Makes a test of each case. `$run` takes the case, which needs an empty `&Journal`.
+macro_rules! suite {
+    ($(#[$attribute:meta])* $run:ident) => {
+        crate::suite::suite!([$(#[$attribute])*] $run:
+            commands::commands_are_answered_as_in_memory,
+            content::edits_pay_only_for_what_changed,
+            content::the_model_the_settings_and_the_tenant_count,
+            content::a_hit_passes_no_gate_and_costs_nothing,
+            content::a_kept_reply_is_read_and_validated_again,
+            content::a_rejected_reply_is_corrected_and_not_asked_for_again,
+            content::a_task_that_fell_back_goes_straight_to_its_fallback,
+            content::a_fallback_that_kept_nothing_does_not_replace_its_task,
+            content::cached_tasks_share_one_kept_call,
+            content::any_task_is_kept_by_its_name_and_key,
+            content::entries_are_forgotten_by_name_and_by_age,
+            effects::a_side_effect_is_repeated_only_after_an_error,
+            effects::a_side_effect_with_no_recorded_end_is_not_repeated,
+            effects::of_two_runs_only_one_has_a_side_effect,
+            effects::an_idempotent_side_effect_is_sent_again_and_stays_in_doubt,
+            money::usage_adds_up_across_runs,
+            money::a_dry_run_says_what_the_real_one_costs,
+            money::a_replay_makes_no_call_of_any_kind,
+            samples::identical_requests_are_separate_samples,
+            samples::a_sample_that_failed_keeps_its_place,
+            samples::inner_runs_count_samples_with_their_root,
+            samples::pipeline_items_keep_their_samples_whatever_their_pace,
+            samples::a_race_that_was_won_starts_no_loser_again
+        );
+    };
+    ($attributes:tt $run:ident: $($module:ident::$case:ident),*) => {
+        $(crate::suite::suite!(@ $attributes $run $module $case);)*
+    };
+    (@ [$($attribute:tt)*] $run:ident $module:ident $case:ident) => {
+        #[test]
+        $($attribute)*
+        fn $case() {
+            $run(crate::suite::$module::$case);
+        }
+    };
+}
+
+pub(crate) use suite;

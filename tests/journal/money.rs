@@ -1,0 +1,85 @@
+//! Usage across runs, and dry runs.
+
+use std::cell::Cell;
+use std::future::pending;
+
+use fanlane::{Budget, FailureKind, Journal, Report, Runner, Usage, once, task};
+use fanlane_llm::{Request, llm_task, text_task};
+use futures_lite::future::or;
+
+use super::support::{Provider, runner, until};
+
+pub(crate) async fn usage_adds_up_across_runs(journal: &Journal) {
+    let (provider, budget) = (Provider::default(), Budget::tokens(u64::MAX));
+    let runner = runner(journal).budget(&budget);
+    let model = provider.model("m");
+    for _ in 0..2 {
+        assert!(!runner.run(llm_task::<[u8; 2]>("never valid", &model, "hi")).await.is_ok());
+        let worker = runner.nested("worker", async |inner| {
+            inner.run(text_task("ask", &model, "hello")).await.into_result()
+        });
+        assert!(runner.run(worker).await.is_ok());
+    }
+    let spending = journal.spending().await.unwrap();
+    assert_eq!((spending.reported.model_calls, provider.new_calls()), (7, 7));
+    assert_eq!((spending.reported.cost.as_nanos(), spending.assumed), (175_000, Usage::ZERO));
+
+    // A call counts with its bound while it runs, which is what a kill leaves, and if it is dropped.
+    let has_started = &Cell::new(false);
+    let stuck = task("stuck", |_| {
+        has_started.set(true);
+        pending::<Result<(), ()>>()
+    });
+    let watch = async {
+        until(|| has_started.get()).await;
+        assert_eq!(journal.spending().await.unwrap().assumed.total_tokens(), 1_000);
+    };
+    or(async { drop(runner.run(stuck.estimate(Usage::tokens(1_000))).await) }, watch).await;
+    assert_eq!(journal.spending().await.unwrap().total().total_tokens(), 1_175);
+    assert_eq!(budget.spent(), 1_175);
+}
+
+pub(crate) async fn a_dry_run_says_what_the_real_one_costs(journal: &Journal) {
+    let provider = Provider::default();
+    let model = provider.model("m");
+    let ask = |n: u32| text_task("ask", &model, Request::new(n.to_string()).max_tokens(100));
+    runner(journal).parallel((10..40).map(ask)).await;
+    let before = (provider.new_calls(), journal.spending().await.unwrap());
+
+    let report = Report::new();
+    let rehearsal = runner(&journal.replay_only()).report(&report);
+    let settled = rehearsal.parallel((10..90).map(ask)).await;
+    assert_eq!(settled[30].result().unwrap_err().kind(), FailureKind::NotKept);
+    assert_eq!((provider.new_calls(), journal.spending().await.unwrap()), (0, before.1));
+
+    let summary = report.summary();
+    let dry_run = summary.dry_run.unwrap();
+    assert_eq!((dry_run.kept, dry_run.to_make), (30, 50));
+    assert!(summary.to_string().contains("30 calls kept, 50 to make"), "{summary}");
+    let real: Usage =
+        runner(journal).parallel((10..90).map(ask)).await.iter().map(|it| it.usage()).sum();
+    assert_eq!(dry_run.expected, real);
+    assert_eq!(dry_run.greatest.output_tokens, 5_000);
+    assert!(dry_run.greatest.cost > real.cost);
+}
+
+pub(crate) async fn a_replay_makes_no_call_of_any_kind(journal: &Journal) {
+    let (provider, live) = (Provider::default(), runner(journal));
+    let (model, replay) = (provider.model("m"), runner(&journal.replay_only()));
+    let ask = || text_task("ask", &model, "hi");
+    live.run(ask()).await.into_result().unwrap();
+    provider.new_calls();
+
+    let rejected = replay.run(ask().validate(|_| Err("no"))).await;
+    assert_eq!(rejected.result().unwrap_err().kind(), FailureKind::NotKept);
+    // The inner runner has the journal that writes.
+    let inner = live.parallel([ask(), ask()]).fail_fast().into_task("inner");
+    assert_eq!(replay.run(inner).await.result().unwrap_err().kind(), FailureKind::NotKept);
+    let unkept = Runner::untimed().parallel([ask()]).fail_fast().into_task("inner").journaled(1);
+    assert!(replay.run(unkept).await.is_ok());
+    assert_eq!((provider.new_calls(), journal.forget("inner").await), (0, Ok(0)));
+
+    let mail = replay.run(once("mail", async { Err::<(), _>("it was sent") })).await;
+    assert_eq!(mail.result().unwrap_err().kind(), FailureKind::NotKept);
+    assert!(replay.run(task("parse", |_| async { Ok::<_, ()>(()) })).await.is_ok());
+}

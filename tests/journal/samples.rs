@@ -1,0 +1,118 @@
+//! Identical requests.
+
+use std::cell::Cell;
+use std::collections::BTreeSet;
+
+use fanlane::{Journal, Runner, task};
+use fanlane_llm::{Complete, ErrorKind, ModelError, Request, from_fn, text_task};
+
+use super::support::{Provider, runner, until, values};
+
+pub(crate) async fn identical_requests_are_separate_samples(journal: &Journal) {
+    let provider = Provider::default();
+    let model = provider.model("m");
+    let run = async |count, lanes| {
+        let tasks = (0..count).map(|_| text_task("ask", &model, "a story"));
+        (values(runner(journal).concurrency(lanes).parallel(tasks).await), provider.new_calls())
+    };
+    let (five, calls) = run(5, 8).await;
+    assert_eq!((BTreeSet::from_iter(&five).len(), calls), (5, 5));
+    assert_eq!(run(5, 1).await, (five.clone(), 0));
+    assert_eq!(run(2, 8).await, (five[..2].to_vec(), 0));
+    let (many, calls) = run(100, 3).await;
+    assert_eq!((&many[..5], BTreeSet::from_iter(&many).len(), calls), (&five[..], 100, 95));
+    assert_eq!(run(100, 64).await, (many, 0));
+}
+
+pub(crate) async fn a_sample_that_failed_keeps_its_place(journal: &Journal) {
+    let provider = Provider::default();
+    let model = provider.scripted("m", |_, number| match number {
+        2 => Err(ModelError::new(ErrorKind::Other, "down")),
+        _ => Ok(number.to_string()),
+    });
+    let run = async |journal: &Journal| {
+        let runner = runner(journal).concurrency(1).retries(0);
+        let settled = runner.parallel((0..4).map(|_| text_task("ask", &model, "a story"))).await;
+        Vec::from_iter(settled.into_iter().map(|it| it.into_result().unwrap_or_default()))
+    };
+    assert_eq!(run(journal).await, ["1", "", "3", "4"]);
+    assert_eq!(run(&journal.replay_only()).await, ["1", "", "3", "4"]);
+    assert_eq!(run(journal).await, ["1", "5", "3", "4"]);
+}
+
+pub(crate) async fn inner_runs_count_samples_with_their_root(journal: &Journal) {
+    let provider = Provider::default();
+    let (model, plain) = (provider.model("m"), Runner::untimed());
+    let journaled = runner(journal).concurrency(1);
+    for calls in [4, 0] {
+        let ask = |prompt: &'static str| text_task("ask", &model, prompt);
+        let check = |replies: Vec<[String; 2]>| {
+            assert_eq!(
+                (BTreeSet::from_iter(replies.concat()).len(), provider.new_calls()),
+                (4, calls)
+            );
+        };
+        let twice = async |inner: &Runner<_>, prompt| {
+            Ok([
+                inner.run(ask(prompt)).await.into_result()?,
+                inner.run(ask(prompt)).await.into_result()?,
+            ])
+        };
+
+        let worker = || plain.nested("worker", async |inner| twice(&inner, "inherited").await);
+        check(values(journaled.parallel([worker(), worker()]).await));
+
+        let worker = || task("worker", |_| twice(&journaled, "awaited"));
+        check(values(journaled.parallel([worker(), worker()]).await));
+
+        let lead = journaled.nested("lead", async |inner| {
+            Ok(vec![twice(&inner, "own").await?, twice(&inner, "own").await?])
+        });
+        check(plain.run(lead).await.into_result().unwrap());
+    }
+}
+
+/// The items reach the second stage in reverse when they are paid for, and in order on a replay.
+pub(crate) async fn pipeline_items_keep_their_samples_whatever_their_pace(journal: &Journal) {
+    let (provider, drafts) = (Provider::default(), &Cell::new(0));
+    let drafter = provider.scripted("drafter", |_, number| {
+        drafts.set(drafts.get() + 1);
+        Ok(format!("draft {number}"))
+    });
+    let model = provider.model("m");
+    let sorter = from_fn(|request: Request| async move {
+        let item: u32 = String::from(request).parse().unwrap();
+        until(|| drafts.get() + item >= 5).await;
+        Ok::<_, ModelError>("refund")
+    });
+    let sorter = sorter.named("sorter");
+    let run = async |items: Vec<u32>| {
+        let pipeline = runner(journal)
+            .pipeline(items)
+            .stage(|item| {
+                text_task("sort", &sorter, item.to_string()).map(move |kind| (item, kind))
+            })
+            .stage(|(item, kind)| text_task("draft", &drafter, kind).map(move |text| (item, text)))
+            .stage(|(item, draft)| text_task("adapt", &model, format!("{draft} for {item}")));
+        (values(pipeline.await), provider.new_calls())
+    };
+    let (first, calls) = run(vec![0, 1, 2, 3, 4, 5]).await;
+    assert_eq!(calls, 12);
+    assert_eq!(run(vec![0, 1, 2, 3, 4, 5]).await, (first.clone(), 0));
+    assert_eq!(run(vec![3, 1]).await, (vec![first[3].clone(), first[1].clone()], 0));
+}
+
+pub(crate) async fn a_race_that_was_won_starts_no_loser_again(journal: &Journal) {
+    let starts = &Cell::new(0);
+    let model = from_fn(|prompt: String| async move {
+        starts.set(starts.get() + 1);
+        until(|| prompt == "quick" && starts.get() >= 3).await;
+        Ok::<_, ModelError>(prompt)
+    });
+    let model = model.named("m");
+    for _ in 0..20 {
+        let entrants = ["slow", "slower", "quick"].map(|it| text_task(it, &model, it));
+        let race = runner(journal).first_ok(entrants).await;
+        assert_eq!((race.result().unwrap().as_str(), starts.get()), ("quick", 3));
+    }
+}
