@@ -11,7 +11,7 @@ use crate::Usage;
 use crate::clock::NEVER;
 use crate::gate::{Ending, Entry, GateHandle, Holds, Outcome, Pass, Refusal, Request};
 use crate::task::Spec;
-use crate::tree::{Holding, Loan};
+use crate::tree::{Capacity, Holding, Loan};
 
 pub(super) enum Admission {
     Granted,
@@ -225,26 +225,26 @@ impl Machine<'_> {
 
     /// What the attempt keeps from others: its passes, its loans and the shared reads that it leads.
     pub(super) fn holdings(&self, attempt: &AttemptState) -> Vec<Holding> {
-        let mut holdings = Vec::new();
-        let mut add = |capacity: &crate::gate::Capacity, amount: u64| {
-            if amount > 0 {
-                holdings.push(Holding { capacity: capacity.clone(), amount });
-            }
+        let holding = |capacity: &Capacity, amount, is_promised| Holding {
+            capacity: capacity.clone(),
+            amount,
+            is_promised,
         };
-        for (position, pass) in &attempt.passes {
+        let passes = attempt.passes.iter().filter_map(|(position, pass)| {
             let gate = self.gates().at(*position);
             match &gate.description().holds {
-                Holds::Nothing => {}
-                Holds::Permits(capacity) => add(capacity, gate.weight().into()),
-                Holds::Reservation(capacity, enclose) => add(capacity, enclose(pass)),
+                Holds::Nothing => None,
+                Holds::Permits(capacity) => Some(holding(capacity, gate.weight().into(), false)),
+                Holds::Reservation(capacity, enclose) => {
+                    Some(holding(capacity, enclose(pass), false))
+                }
             }
-        }
+        });
         // A loan that has been taken up is a part of its pass.
-        for loan in attempt.loans.iter().filter(|loan| !loan.is_taken_up()) {
-            add(loan.capacity(), loan.amount().into());
-        }
-        self.task.leads().iter().for_each(|lead| add(lead, 1));
-        holdings
+        let promised = attempt.loans.iter().filter(|loan| !loan.is_taken_up());
+        let promised = promised.map(|loan| holding(loan.capacity(), loan.amount().into(), true));
+        let leads = self.task.leads().iter().map(|lead| holding(lead, 1, false));
+        passes.chain(promised).chain(leads).filter(|holding| holding.amount > 0).collect()
     }
 
     /// Gives every pass back at the end of an attempt.

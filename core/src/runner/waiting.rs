@@ -30,6 +30,8 @@ pub(super) struct Waiting {
     blocker: Option<Blocker>,
     /// When it began to wait for the blocker.
     since: Nanos,
+    /// Whether that wait has lasted longer than one poll.
+    has_slept: bool,
     /// The positions of the gates that it has had to queue at.
     contended: SmallVec<[usize; 2]>,
     has_lacked_lane: bool,
@@ -146,6 +148,7 @@ impl Machine<'_> {
         let frees_lane = is_queue && self.frees_lane(position, &*waiter);
         waiting_of(attempt).blocker = Some(Blocker::Gate { position, waiter, is_queue });
         let Poll::Ready(entry) = polled else {
+            waiting_of(attempt).has_slept = true;
             if frees_lane {
                 self.give_up_lane();
             }
@@ -159,9 +162,11 @@ impl Machine<'_> {
         // again, ahead of their queues. After a round trip only local gates are, or two remote
         // ones would take turns for ever.
         let held = attempt.passes.len();
-        self.give_back(attempt, |_, gate| {
-            gate.permits().is_none() || (gate.is_remote() && !is_queue)
-        });
+        if mem::take(&mut waiting_of(attempt).has_slept) {
+            self.give_back(attempt, |_, gate| {
+                gate.permits().is_none() || (gate.is_remote() && !is_queue)
+            });
+        }
         let has_given_back = attempt.passes.len() < held;
         waiting_of(attempt).has_had_turn |= is_queue || has_given_back;
         self.accept(attempt, position, pass);

@@ -30,6 +30,9 @@ struct State {
     total: u64,
     /// The sum of the holders' amounts.
     held: u128,
+    /// The same, but with a promised loan counted for its lender and not for its borrower. So it
+    /// does not matter to this sum whether the borrower has a node yet.
+    unused: u128,
     /// By the numbers of their nodes.
     holders: BTreeMap<u64, Holder>,
     /// The nodes that wait for some of it, by what they need and then by their numbers.
@@ -43,6 +46,8 @@ struct Holder {
     amount: u64,
     /// What it has lent to tasks that have yet to get their pass.
     promised: u64,
+    /// Whether its amount has only been promised to it.
+    is_borrower: bool,
 }
 
 impl State {
@@ -96,9 +101,9 @@ impl Capacity {
         self.0.lock().within_reach()
     }
 
-    /// What is held by tasks that only wait.
-    pub(crate) fn held(&self) -> u64 {
-        self.0.lock().held.try_into().unwrap_or(u64::MAX)
+    /// What has been given out, but only to tasks that wait.
+    pub(crate) fn unused(&self) -> u64 {
+        self.0.lock().unused.try_into().unwrap_or(u64::MAX)
     }
 
     pub(crate) fn address(&self) -> usize {
@@ -115,10 +120,11 @@ impl Capacity {
         (!was_taken).then(|| KeeperSlot(self.clone()))
     }
 
-    pub(super) fn add_holder(&self, node: &Node, amount: u64) {
+    pub(super) fn add_holder(&self, node: &Node, amount: u64, is_borrower: bool) {
         let mut state = self.0.lock();
+        state.unused += if is_borrower { 0 } else { u128::from(amount) };
         state.held += u128::from(amount);
-        let holder = || Holder { node: node.clone(), amount: 0, promised: 0 };
+        let holder = || Holder { node: node.clone(), amount: 0, promised: 0, is_borrower };
         state.holders.entry(node.number).or_insert_with(holder).amount += amount;
         // The gate may now let its smallest waiter pass a larger one, once it looks again.
         let smallest = state.waiters.first_key_value().map(|(_, waiter)| waiter.clone());
@@ -131,10 +137,12 @@ impl Capacity {
     /// Returns what the node has in hand. That includes what it has only promised, which lapses.
     pub(super) fn remove_holder(&self, node: &Node) -> u64 {
         let mut state = self.0.lock();
-        let Some(Holder { amount, promised, .. }) = state.holders.remove(&node.number) else {
+        let Some(Holder { amount, promised, is_borrower, .. }) = state.holders.remove(&node.number)
+        else {
             return 0;
         };
         state.held -= u128::from(amount);
+        state.unused -= if is_borrower { 0 } else { u128::from(amount + promised) };
         amount + promised
     }
 
@@ -164,6 +172,7 @@ impl Capacity {
             if let Some(holder) = state.holders.get_mut(&lender.number) {
                 holder.promised -= u64::from(*lent);
             }
+            state.unused -= u128::from(*lent);
         }
         true
     }
@@ -173,7 +182,11 @@ impl Capacity {
         let state = &mut *self.0.lock();
         let Some(holder) = state.holders.get_mut(&lender.number) else { return false };
         holder.amount += u64::from(lent);
-        holder.promised -= if is_taken_up { 0 } else { u64::from(lent) };
+        if is_taken_up {
+            state.unused += u128::from(lent);
+        } else {
+            holder.promised -= u64::from(lent);
+        }
         state.held += u128::from(lent);
         true
     }
@@ -214,8 +227,11 @@ impl Capacity {
 
 impl fmt::Debug for Capacity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (total, held) = (self.total(), self.held());
-        f.debug_struct("Capacity").field("total", &total).field("held", &held).finish()
+        let (total, within_reach) = (self.total(), self.within_reach());
+        f.debug_struct("Capacity")
+            .field("total", &total)
+            .field("within_reach", &within_reach)
+            .finish()
     }
 }
 

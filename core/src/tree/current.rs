@@ -54,18 +54,21 @@ mod home {
 
     use super::{Node, Slot, Waker};
 
+    #[cfg(not(fanlane_loom))]
     std::thread_local!(static SLOT: Cell<Slot> = const { Cell::new(Slot::EMPTY) });
+    #[cfg(fanlane_loom)]
+    loom::thread_local!(static SLOT: Cell<Slot> = Cell::new(Slot::EMPTY));
 
     #[inline(always)]
     pub(super) fn replace(_: &Waker, slot: Slot) -> Slot {
-        SLOT.replace(slot)
+        SLOT.with(|current| current.replace(slot))
     }
 
     #[inline]
-    pub(super) fn find_node(_: &Waker) -> Option<Node> {
-        let mut slot = SLOT.replace(Slot::EMPTY);
+    pub(super) fn find_node(waker: &Waker) -> Option<Node> {
+        let mut slot = replace(waker, Slot::EMPTY);
         let node = slot.node();
-        SLOT.set(slot);
+        replace(waker, slot);
         node
     }
 }

@@ -46,6 +46,8 @@ pub(super) struct State {
 pub(crate) struct Holding {
     pub(crate) capacity: Capacity,
     pub(crate) amount: u64,
+    /// Whether it is a loan that has yet to be taken up.
+    pub(crate) is_promised: bool,
 }
 
 /// What a task waits for.
@@ -117,7 +119,9 @@ impl Node {
             (state.is_open, state.name, state.parent) = (true, name.clone(), parent.cloned());
             (state.holdings, state.wait) = (holdings.clone(), wait);
         }
-        holdings.iter().for_each(|holding| holding.capacity.add_holder(self, holding.amount));
+        for holding in &holdings {
+            holding.capacity.add_holder(self, holding.amount, holding.is_promised);
+        }
         if let Some(parent) = parent {
             parent.state.lock().children.insert(self.number, self.clone());
         }

@@ -152,7 +152,7 @@ impl<'w> Setting<'w> {
             .boxed_local();
         job = world.limits.gates(world, own).into_iter().fold(job, |job, gate| job.using(gate));
         if world.limits.has_estimates {
-            job = job.estimate(Usage::model_call(estimate, 0));
+            job = job.estimate(Usage::tokens(estimate));
         }
         match world.below(10) {
             0 | 1 if self.is_timed => job.hedge(&world.hedge),

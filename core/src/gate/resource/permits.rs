@@ -86,7 +86,7 @@ impl Permits {
     /// The permits of the attempts that are calling the service, as opposed to waiting for an
     /// inner run or at another gate. So a narrow window never waits for a task that waits for it.
     pub(super) fn calling(&self) -> usize {
-        let waiting = usize::try_from(self.capacity.held()).unwrap_or(usize::MAX);
+        let waiting = usize::try_from(self.capacity.unused()).unwrap_or(usize::MAX);
         self.counter.in_use().saturating_sub(waiting)
     }
 }
