@@ -19,6 +19,8 @@ use crate::wait::Sleepers;
 pub(crate) struct ConvoyKey {
     /// The sorted addresses of the gates at which they have had to wait.
     pub(crate) gates: SmallVec<[usize; 2]>,
+    /// Whether they have had to wait for a lane too.
+    pub(crate) has_lacked_lane: bool,
     pub(crate) priority: i32,
     pub(crate) avoids_throttling: bool,
     /// Present for a convoy that is only for the tasks of this run.

@@ -60,7 +60,7 @@ impl<'a> Gates<'a> {
 }
 
 impl AttemptState {
-    fn has_pass(&self, position: usize) -> bool {
+    pub(super) fn has_pass(&self, position: usize) -> bool {
         self.passes.iter().any(|&(held, _)| held == position)
     }
 

@@ -34,7 +34,14 @@ impl Machine<'_> {
             if !matches!(polled, Poll::Ready(Lookup::Skipped)) {
                 self.run.time_passed();
             }
-            if !sharing.leads.is_empty() || !self.task.leads().is_empty() {
+            if !sharing.leads.iter().map(Capacity::address).eq(self
+                .task
+                .leads()
+                .iter()
+                .map(Capacity::address))
+            {
+                // Its node says what it holds, and is made anew if it still waits.
+                self.close_node(attempt);
                 self.task.extras().leads = sharing.leads;
             }
             if let Poll::Ready(found) = polled {

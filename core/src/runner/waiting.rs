@@ -18,7 +18,9 @@ use super::attempt::AttemptState;
 use super::machine::Machine;
 use crate::FailureKind;
 use crate::clock::{NEVER, Nanos};
-use crate::gate::{ConvoyKey, Entry, Holds, Membership, Rank, Refusal, Ticket, Waiter, look_in_at};
+use crate::gate::{
+    ConvoyKey, Entry, GateHandle, Holds, Membership, Rank, Refusal, Ticket, Waiter, look_in_at,
+};
 use crate::tree::{KeeperSlot, Node, Order, Remedy, Wait, next_number};
 
 #[derive(Default)]
@@ -158,19 +160,23 @@ impl Machine<'_> {
         let Entry::Admit(pass) = entry else {
             return Poll::Ready(self.hold_back(attempt, position, entry));
         };
-        // A rate counts a call from the time of its pass, so passes that have aged are asked for
-        // again, ahead of their queues. After a round trip only local gates are, or two remote
-        // ones would take turns for ever.
-        let held = attempt.passes.len();
-        if mem::take(&mut waiting_of(attempt).has_slept) {
-            self.give_back(attempt, |_, gate| {
-                gate.permits().is_none() || (gate.is_remote() && !is_queue)
-            });
-        }
-        let has_given_back = attempt.passes.len() < held;
+        let has_given_back = self.renew_passes(attempt, is_queue);
         waiting_of(attempt).has_had_turn |= is_queue || has_given_back;
         self.accept(attempt, position, pass);
         Poll::Ready(Ok(()))
+    }
+
+    /// A rate counts a call from the time of its pass. So passes that have aged during a wait go back,
+    /// to be asked for again ahead of their queues. This returns whether there were any.
+    fn renew_passes(&mut self, attempt: &mut AttemptState, was_in_queue: bool) -> bool {
+        let held = attempt.passes.len();
+        if mem::take(&mut waiting_of(attempt).has_slept) {
+            // After a mere round trip a remote pass stays, or two remote gates would take turns for ever.
+            let stays =
+                |gate: &GateHandle| gate.permits().is_none() || (gate.is_remote() && !was_in_queue);
+            self.give_back(attempt, |_, gate| stays(gate));
+        }
+        attempt.passes.len() < held
     }
 
     /// Does what the tree has told a task in a gate's queue to do. `Ready` ends its wait there.
@@ -182,6 +188,7 @@ impl Machine<'_> {
         match attempt.node.as_ref().and_then(|node| node.take_order()) {
             Some(Order::Borrow) if self.borrow(attempt, position) => {
                 self.end_wait(attempt);
+                self.renew_passes(attempt, true);
                 waiting_of(attempt).has_had_turn = true;
                 Poll::Ready(Ok(()))
             }
@@ -237,7 +244,8 @@ impl Machine<'_> {
         }
         let has_bounced = waiting.has_had_turn;
         if self.must_follow(attempt) {
-            if self.frees_lane(position, &*waiter) {
+            // A leader that has lacked a lane may come to need the one that this task has.
+            if waiting_of(attempt).has_lacked_lane || self.frees_lane(position, &*waiter) {
                 self.give_up_lane();
             }
             return self.follow(attempt, Some(position));
@@ -246,7 +254,10 @@ impl Machine<'_> {
         if has_bounced && waiting_of(attempt).bounces > 1 {
             self.take_keeper_slots(attempt, &mut slots);
         }
-        slots.retain(|(kept, _)| attempt.passes.iter().any(|(held, _)| held == kept));
+        // A borrowed permit goes back to its lender, and cannot be kept.
+        slots.retain(|&(kept, _)| {
+            attempt.has_pass(kept) && attempt.borrowed(self.gates().at(kept)) == 0
+        });
         self.give_back(attempt, |held, _| slots.iter().any(|&(kept, _)| kept == held));
         // Only the loan for this very gate is of use while it waits.
         let own_loan = attempt.loan_at(self.gates().at(position));
@@ -262,8 +273,7 @@ impl Machine<'_> {
     fn take_keeper_slots(&self, attempt: &AttemptState, slots: &mut Vec<(usize, KeeperSlot)>) {
         let contended = attempt.waiting.as_ref().map_or(&[][..], |waiting| &waiting.contended);
         for &(position, _) in attempt.passes.iter().filter(|(held, _)| contended.contains(held)) {
-            let gate = self.gates().at(position);
-            if let Some(permits) = gate.permits().filter(|_| attempt.borrowed(gate) == 0) {
+            if let Some(permits) = self.gates().at(position).permits() {
                 slots.extend(permits.keeper_slot().map(|slot| (position, slot)));
             }
         }
@@ -293,6 +303,7 @@ impl Machine<'_> {
             waiting.has_lacked_lane || self.run.is_inside_holder || !self.run.policy.timed;
         let mut key = ConvoyKey {
             gates: gates.map(|gate| gate.address()).collect(),
+            has_lacked_lane: waiting.has_lacked_lane,
             priority: rank.priority,
             avoids_throttling: self.task.spec.avoids_throttling(),
             run: is_for_own_run.then_some(self.run.terms.run),

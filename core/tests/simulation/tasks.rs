@@ -40,7 +40,11 @@ impl<'w> Setting<'w> {
         let is_timed = !world.one_in(if world.is_tight { 2 } else { 10 });
         let runner =
             if is_timed { world.clock.runner().boxed() } else { Runner::untimed().boxed() };
-        let runner = if world.is_plain { runner } else { runner.observe(world.observer()) };
+        let runner = if world.is_plain && !world.is_verbose {
+            runner
+        } else {
+            runner.observe(world.observer())
+        };
         let mut runner = runner.retries(world.pick(&[0, 1, 2, 2, 4]));
         let needs = Needs::random(world, 8);
         runner = world.limits.gates(world, needs).into_iter().fold(runner, Runner::using);

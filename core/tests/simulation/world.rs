@@ -33,7 +33,7 @@ pub(crate) struct World {
     pub(crate) names: Cell<u32>,
     events: Arc<Mutex<Events>>,
     random: RefCell<Rng>,
-    is_verbose: bool,
+    pub(crate) is_verbose: bool,
 }
 
 #[derive(Debug, Default)]
@@ -158,7 +158,7 @@ impl World {
     /// Checks that everything balances, once every run has ended or been dropped.
     pub(crate) fn audit(&self) {
         let events = self.events.lock().unwrap();
-        let observed = if self.is_plain { 0 } else { self.calls.get() };
+        let observed = if self.is_plain && !self.is_verbose { 0 } else { self.calls.get() };
         assert_eq!((events.unsettled, events.running, events.started), (0, 0, observed));
         assert_eq!(self.cache.stats().in_flight, 0);
         self.limits.audit();
