@@ -9,6 +9,7 @@
 //! | Gates limit attempts | [`Resource`], [`Rate`], [`Budget`], [`Keyed`] |
 //! | A runner settles tasks | [`Runner`], [`Settled`], [`Failure`], [`CancelToken`], [`Report`] |
 //! | Shapes arrange tasks | [`Runner::parallel`], [`Runner::pipeline`], [`Runner::graph`], [`Runner::first_ok`], [`Runner::iterate`] |
+//! | A library returns a batch | [`BoxBatch`], [`BoxMapped`], [`Parallel`], and [`parts`] for what a signature names |
 #![no_std]
 
 extern crate alloc;
@@ -49,13 +50,15 @@ pub use cancel::{CancelToken, Stopped};
 pub use clock::{BoxClock, Clock, NoClock};
 pub use gate::{Budget, Keyed, Rate, Resource, Tokens};
 pub use journal::Journal;
-pub use outcome::{Failure, FailureKind, Money, Name, Usage, Verdict};
-pub use pool::{Batch, BatchStream, Fold, Mapped, Pool, TryBatch, map, map_stream, try_map};
+pub use outcome::{Failure, FailureChain, FailureKind, Money, Name, Usage, Verdict};
+pub use pool::{Batch, BatchStream, Fold, Pool, TryBatch, map, map_stream, try_map};
+pub use pool::{BoxMapped, LocalBoxMapped, Mapped};
 pub use report::Report;
 #[cfg(feature = "serde")]
 pub use runner::Settings;
 pub use runner::{Event, Runner, Settled, Step};
-pub use shape::{ExitReason, Iterate, Iterated, Parallel, Pipeline, Race, Workflow, graph};
+pub use shape::{BoxBatch, LocalBoxBatch, Parallel};
+pub use shape::{ExitReason, Iterate, Iterated, Pipeline, Race, Workflow, graph};
 pub use sweep::Sweep;
 pub use task::work::{self, Work};
 pub use task::{Attempt, Backoff, BoxTask, Hedge, LocalBoxTask, Task, once, task, task_with};

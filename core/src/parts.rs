@@ -1,7 +1,8 @@
 //! The types that batches, runs and tasks are made of, for reading a signature or an error message.
 //!
 //! A batch's type spells out its input and its jobs, so that a job needs no box. To store or return
-//! a batch, you rarely need more than [`Parallel`](crate::Parallel) or [`Mapped`](crate::Mapped):
+//! one, use [`BoxBatch`](crate::BoxBatch) or [`BoxMapped`](crate::BoxMapped), or with no box
+//! [`Parallel`](crate::Parallel) or [`Mapped`](crate::Mapped):
 //!
 //! ```
 //! use core::{future::{Ready, ready}, ops::Range};
@@ -26,6 +27,7 @@
 
 pub use crate::pool::{
     Extensible, FailFast, Fallible, Feed, FromIter, FromStream, Gives, Map, MappedFeed, Schedule,
+    Streamable,
 };
 pub use crate::runner::{Listed, Open, Plan, Rest, Run, TaskJob};
 pub use crate::shape::parts::*;
@@ -34,6 +36,6 @@ pub use crate::task::parts::*;
 // Only the hidden methods of the traits above mention these.
 #[doc(hidden)]
 pub use crate::{
-    pool::{Dry, Place, Turn},
+    pool::{Dry, IntoStreamFirst, Place, Turn},
     runner::Lane,
 };

@@ -17,7 +17,7 @@ const SWEEP_INTERVAL: usize = 32;
 /// a new one would do the same. So a budget that has spent anything stays.
 ///
 /// A task that waits at one of these gates gives up its lane, so that tasks with other keys can
-/// start. A run pulls up to 1,024 extra tasks in this way.
+/// start. [`Runner::look_ahead`](crate::Runner::look_ahead) bounds how many a run pulls in this way.
 ///
 /// ```
 /// use fanlane::{Budget, Keyed, Runner, task};

@@ -1,5 +1,5 @@
 use alloc::{boxed::Box, string::String};
-use core::{fmt, time::Duration};
+use core::{convert::Infallible, fmt, time::Duration};
 
 use super::Name;
 
@@ -103,8 +103,9 @@ impl fmt::Display for FailureKind {
 /// reason in words.
 ///
 /// It is an [`Error`](core::error::Error) whenever `E` can be printed, so `?` works with
-/// `String` and boxed errors too. So it has no `source`, and instead prints your error with `{:#}`,
-/// which is how anyhow and eyre give their causes.
+/// `String` and boxed errors too. So it has no `source`, and prints your error with `{:#}` instead.
+/// **To keep your error's causes**, write `.map_err(Failure::into_chain)?`; see
+/// [`into_chain`](Self::into_chain).
 ///
 /// ```
 /// use fanlane::{FailureKind, Runner, task};
@@ -240,6 +241,11 @@ impl<E> Failure<E> {
             task,
             may_have_happened,
         }))
+    }
+
+    pub(super) fn split_error(mut self) -> (Failure<Infallible>, Option<E>) {
+        let error = self.0.error.take();
+        (self.map_err(|_| unreachable!("its error has been taken")), error)
     }
 
     pub(crate) fn verdict(&self) -> Verdict {

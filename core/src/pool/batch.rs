@@ -7,13 +7,14 @@ use core::task::{Context, Poll};
 use super::fold::{Flow, Plain, Try};
 use super::outbox::Outbox;
 use super::results::Results;
-use super::{BatchStream, Engine, FailFast, Fallible, Fold, Schedule, TryBatch, Turn};
+use super::{BatchStream, Engine, FailFast, Fallible, Fold, Schedule, Streamable, TryBatch, Turn};
 
 /// Jobs that run a bounded number at a time, each giving a `T`.
 ///
 /// It comes from [`map`](crate::map), [`Pool::run`](crate::Pool::run),
-/// [`Runner::parallel`](crate::Runner::parallel) and their siblings. Its other type parameters
-/// are private; return it from a function as `impl Future`, or its stream as `impl Stream`.
+/// [`Runner::parallel`](crate::Runner::parallel) and their siblings. To store or return it, call
+/// `into_boxed` for a [`BoxBatch`](crate::BoxBatch) or a [`BoxMapped`](crate::BoxMapped). Its other type
+/// parameters are in [`parts`](crate::parts).
 ///
 /// | To get | Use |
 /// |---|---|
@@ -54,7 +55,7 @@ pub enum Extensible {}
 impl<S: Schedule<Job = J, Output = T, Collected = V>, J, T, V> Batch<S, J, T, Gives<V>> {
     #[inline]
     pub(crate) fn new(schedule: S) -> Self {
-        Self::with_poll(schedule, |batch, cx| batch.collect(cx).map(Gives))
+        Self::with_poll(schedule, |batch, cx| batch.poll_all(cx).map(Gives))
     }
 }
 
@@ -147,8 +148,8 @@ impl<S, J, T, O> Batch<S, J, T, O> {
     ) -> Fold<S, J, T, (), impl FnMut((), usize, T) -> Fut, Fut, S::End<()>>
     where
         S: Schedule<Job = J, Output = T>,
-        F: FnMut(usize, T) -> Fut,
-        Fut: Future<Output = ()>, // A consumer that awaits nothing ends with `async {}`.
+        F: FnMut(usize, T) -> Fut, // To change state, write `|_, n| { total += n; async {} }` or use `fold`.
+        Fut: Future<Output = ()>,  // A consumer that awaits nothing ends with `async {}`.
     {
         self.into_fold::<Plain, _, _, _>((), move |(), index, result| consumer(index, result))
     }
@@ -163,7 +164,7 @@ impl<S, J, T, O> Batch<S, J, T, O> {
     ) -> Fold<S, J, T, (), impl FnMut((), usize, T) -> Fut, Fut, Result<S::End<()>, E>>
     where
         S: Schedule<Job = J, Output = T>,
-        F: FnMut(usize, T) -> Fut,
+        F: FnMut(usize, T) -> Fut, // To change state, use `try_fold`.
         Fut: Future<Output = Result<(), E>>,
     {
         self.into_fold::<Try, _, _, _>((), move |(), index, result| consumer(index, result))
@@ -185,7 +186,7 @@ impl<S, J, T, O> Batch<S, J, T, O> {
     pub fn fold<B, F, Fut>(self, state: B, consumer: F) -> Fold<S, J, T, B, F, Fut, S::End<B>>
     where
         S: Schedule<Job = J, Output = T>,
-        F: FnMut(B, usize, T) -> Fut,
+        F: FnMut(B, usize, T) -> Fut, // Write `|state, index, result| async move { .. }`.
         Fut: Future<Output = B>,
     {
         self.into_fold::<Plain, _, _, _>(state, consumer)
@@ -215,6 +216,9 @@ impl<S, J, T, O> Batch<S, J, T, O> {
     /// [`for_each`](Self::for_each) has no such gap. For a reader that you do not control, such
     /// as an HTTP client, use `fanlane_tokio::spawn_stream`.
     ///
+    /// If a runner's batch is stopped with input left, its last item is a failure that says why. That
+    /// has no name and no attempts, and the index of the first item that was not pulled.
+    ///
     /// ```
     /// use futures_lite::StreamExt;
     /// # futures_lite::future::block_on(async {
@@ -227,7 +231,7 @@ impl<S, J, T, O> Batch<S, J, T, O> {
     #[inline]
     pub fn into_stream(self) -> BatchStream<S, J, T>
     where
-        S: Schedule<Job = J, Output = T>,
+        S: Streamable<Job = J, Output = T>,
     {
         let outbox = Outbox::new(self.window);
         BatchStream::new(self.into_engine(), outbox)
@@ -236,7 +240,7 @@ impl<S, J, T, O> Batch<S, J, T, O> {
 
 impl<S: Schedule<Job = J, Output = T>, J, T, O> Batch<S, J, T, O> {
     #[inline(always)]
-    fn collect(&mut self, cx: &mut Context<'_>) -> Poll<S::Collected> {
+    fn poll_all(&mut self, cx: &mut Context<'_>) -> Poll<S::Collected> {
         let Self { engine, results, polled, .. } = self;
         if !core::mem::replace(polled, true) {
             results.expect(engine.schedule.will_collect());
@@ -278,7 +282,7 @@ impl<S: Schedule<Job = J, Output = T>, J, T> Future for Batch<S, J, T, Extensibl
     type Output = S::Collected;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<S::Collected> {
-        self.get_mut().collect(cx)
+        self.get_mut().poll_all(cx)
     }
 }
 

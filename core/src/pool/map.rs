@@ -8,11 +8,12 @@ use core::task::{Context, Poll};
 use futures_lite::Stream;
 
 use super::{
-    Batch, FailFast, Fallible, Feed, FromIter, FromStream, Gives, Next, Place, Schedule, TryBatch,
-    check_limit,
+    Batch, FailFast, Fallible, Feed, FromIter, FromStream, Gives, Next, Place, Schedule,
+    Streamable, TryBatch, check_limit,
 };
 
-/// The [`Batch`] of [`map`]: the futures `Fut` that `F` makes from the iterator `I`.
+/// The [`Batch`] of [`map`]: the futures `Fut` that `F` makes from the iterator `I`. Where those types
+/// have no name, use [`BoxMapped`](crate::BoxMapped).
 ///
 /// ```
 /// use core::future::{Ready, ready};
@@ -122,6 +123,10 @@ impl<I: Feed, F> Map<I, F> {
         // One lane even for an input that says it is empty, in case it is wrong.
         Self { items, job, limit: limit.max(1), likely_lanes: limit.min(most.saturating_add(1)) }
     }
+
+    pub(super) fn into_parts(self) -> (I, usize, F) {
+        (self.items, self.limit, self.job)
+    }
 }
 
 impl<I: Feed, F: FnMut(I::Item) -> Fut, Fut: Future> Schedule for Map<I, F> {
@@ -175,3 +180,5 @@ impl<I, F> fmt::Debug for Map<I, F> {
 }
 
 impl<I: Feed, F: FnMut(I::Item) -> Fut, Fut: Future<Output: Fallible>> FailFast for Map<I, F> {}
+
+impl<I: Feed, F: FnMut(I::Item) -> Fut, Fut: Future> Streamable for Map<I, F> {}

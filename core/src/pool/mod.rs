@@ -5,10 +5,12 @@
 //! `tokio::spawn` rustc cannot prove such bounds again for closures that borrow.
 
 mod batch;
+mod boxed;
 mod collect;
 mod engine;
 mod feed;
 mod fold;
+mod hints;
 mod lanes;
 mod map;
 mod outbox;
@@ -18,15 +20,18 @@ mod stream;
 mod wake;
 
 pub use batch::{Batch, Extensible, Gives};
+pub use boxed::{BoxMapped, LocalBoxMapped};
 pub use collect::{FailFast, Fallible, TryBatch};
 pub use engine::{Schedule, Turn};
 pub use feed::{Dry, Feed, FromIter, FromStream};
 pub use fold::Fold;
+pub use hints::IntoStreamFirst;
 pub use lanes::Place;
 pub use map::{Map, Mapped, MappedFeed, map, map_stream, try_map};
 pub use queue::Pool;
-pub use stream::BatchStream;
+pub use stream::{BatchStream, Streamable};
 
+pub(crate) use boxed::Converted;
 pub(crate) use engine::{Engine, Sink};
 pub(crate) use feed::Next;
 #[cfg(not(feature = "std"))]

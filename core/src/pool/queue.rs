@@ -1,6 +1,6 @@
 //! `Pool`: a batch whose input grows while it runs.
 
-use alloc::collections::VecDeque;
+use alloc::{collections::VecDeque, vec::Vec};
 use core::fmt;
 use core::task::{Context, Waker};
 
@@ -72,6 +72,18 @@ impl<T> Pool<T> {
     /// How many items have not been started.
     pub fn queued(&self) -> usize {
         self.queue.lock().items.len()
+    }
+
+    /// Takes out the items that have not been started, in the order pushed, such as those that a
+    /// stopped run has left.
+    ///
+    /// ```
+    /// let pool = fanlane::Pool::new(8);
+    /// pool.push("a.example");
+    /// assert_eq!((pool.take_queued(), pool.queued()), (vec!["a.example"], 0));
+    /// ```
+    pub fn take_queued(&self) -> Vec<T> {
+        core::mem::take(&mut self.queue.lock().items).into()
     }
 
     /// Runs `job` on the items in the order pushed, until the queue is empty and neither a job

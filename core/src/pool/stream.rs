@@ -9,6 +9,15 @@ use futures_lite::Stream;
 use super::outbox::Outbox;
 use super::{Engine, Schedule, Turn};
 
+/// A schedule whose results can be a stream.
+pub trait Streamable: Schedule {
+    /// The result that says why the input was not all run, for the item at `index`.
+    #[doc(hidden)]
+    fn cut_short(&self, _index: usize) -> Option<Self::Output> {
+        None
+    }
+}
+
 /// The stream of `(index, result)` from [`Batch::into_stream`](crate::Batch::into_stream).
 ///
 /// # Panics
@@ -24,7 +33,7 @@ pub struct BatchStream<S, J, T> {
     refill: fn(&mut Self, &mut Context<'_>) -> Poll<Option<(usize, T)>>,
 }
 
-impl<S: Schedule<Job = J, Output = T>, J, T> BatchStream<S, J, T> {
+impl<S: Streamable<Job = J, Output = T>, J, T> BatchStream<S, J, T> {
     #[inline]
     pub(super) fn new(engine: Engine<S, J>, outbox: Outbox<T>) -> Self {
         Self { engine, outbox, refill: Self::refill }
@@ -37,8 +46,11 @@ impl<S: Schedule<Job = J, Output = T>, J, T> BatchStream<S, J, T> {
         }
         match self.outbox.pop() {
             None if turn == Turn::Idle => {
+                let index = self.engine.started();
+                let last = self.engine.schedule.cut_short(index);
                 self.engine.close();
-                Poll::Ready(None)
+                self.refill = |_, _| Poll::Ready(None);
+                Poll::Ready(last.map(|last| (index, last)))
             }
             None => Poll::Pending,
             result => Poll::Ready(result),

@@ -62,6 +62,7 @@ impl<C: Clock> Runner<C> {
             timed,
             concurrency: 4,
             automatic: None,
+            look_ahead: None,
             retries: 2,
             timeout: NEVER,
             backoff: Backoff::default(),

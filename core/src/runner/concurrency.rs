@@ -6,24 +6,51 @@
 
 use alloc::boxed::Box;
 
+use super::Policy;
 use crate::wait::{Queue, Rank, Ticket};
+use crate::{Clock, Runner};
 
-/// The most tasks that one run holds beyond its lanes.
+/// The most tasks that one run holds beyond its lanes, unless its runner says otherwise.
 const LOOK_AHEAD: usize = 1024;
+
+impl<C: Clock> Runner<C> {
+    /// How many tasks a run may hold beyond its lanes, because they wait without one, as those at a
+    /// [keyed](crate::Keyed) gate do. While more wait, it pulls no input. The default is 1,024, and
+    /// no bound for a [`Pool`](crate::Pool::run_tasks).
+    ///
+    /// ```
+    /// use core::time::Duration;
+    /// use fanlane::{Clock, Keyed, Resource, task, testing::VirtualClock};
+    ///
+    /// let (clock, hosts) = (&VirtualClock::new(), Keyed::new(|host| Resource::new(host, 1)));
+    /// let fetch = |host| task(host, |_| async {
+    ///     clock.sleep(Duration::from_secs(1)).await;
+    ///     Ok::<_, ()>(clock.now().as_secs())
+    /// }).using(hosts.get(host));
+    /// let pages = ["slow.example"; 2_000].into_iter().chain(["quiet.example"]);
+    /// let ends = clock.block_on(clock.runner().look_ahead(5_000).parallel(pages.map(fetch)));
+    /// assert_eq!(ends[2_000].result(), Ok(&1));
+    /// ```
+    pub fn look_ahead(self, tasks: usize) -> Self {
+        self.with(|policy| policy.look_ahead = Some(tasks))
+    }
+}
 
 pub(super) struct Concurrency {
     lanes: usize,
     /// The jobs in the pool, with or without a lane.
     jobs: usize,
     laneless: usize,
+    look_ahead: usize,
     /// Where in the pool each task is that waits for a lane. One that is called has been given it.
     returning: Option<Box<Queue<usize>>>,
 }
 
 impl Concurrency {
     #[inline]
-    pub(super) fn new(lanes: usize) -> Self {
-        Self { lanes, jobs: 0, laneless: 0, returning: None }
+    pub(super) fn new(policy: &Policy) -> Self {
+        let look_ahead = policy.look_ahead.unwrap_or(LOOK_AHEAD);
+        Self { lanes: policy.lanes(), jobs: 0, laneless: 0, look_ahead, returning: None }
     }
 
     /// Tasks beyond the new number keep their lanes until they end.
@@ -34,12 +61,12 @@ impl Concurrency {
     /// How many jobs the pool may hold now.
     #[inline]
     pub(super) fn limit(&self) -> usize {
-        self.lanes.saturating_add(self.laneless.min(LOOK_AHEAD))
+        self.lanes.saturating_add(self.laneless.min(self.look_ahead))
     }
 
     /// How many it may come to hold.
     pub(super) fn reach(&self) -> usize {
-        self.lanes.saturating_add(if self.laneless == 0 { 0 } else { LOOK_AHEAD })
+        self.lanes.saturating_add(if self.laneless == 0 { 0 } else { self.look_ahead })
     }
 
     #[inline]
@@ -65,7 +92,7 @@ impl Concurrency {
 
     /// For a run whose jobs have been dropped.
     pub(super) fn clear(&mut self) {
-        *self = Self::new(self.lanes);
+        (self.jobs, self.laneless, self.returning) = (0, 0, None);
     }
 
     /// A task does so even when the run may pull no more, since a returning task may need the lane.

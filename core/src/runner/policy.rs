@@ -22,6 +22,7 @@ pub(crate) struct Policy {
     /// The lanes of each run, or the most that `automatic` may give it.
     pub(crate) concurrency: usize,
     pub(crate) automatic: Option<Automatic>,
+    pub(crate) look_ahead: Option<usize>,
     pub(crate) retries: u32,
     pub(crate) timeout: Nanos,
     pub(crate) backoff: Backoff,

@@ -7,10 +7,10 @@ use core::task::{Context, Poll};
 use core::time::Duration;
 
 use super::lane::TaskTable;
-use super::{Lane, RunState, Runner};
+use super::{Lane, Record, RunState, Runner};
 use crate::cancel::{Force, Halt};
 use crate::clock::{NEVER, Nanos};
-use crate::pool::{Dry, FailFast, Next, Place, Schedule, Turn};
+use crate::pool::{Dry, FailFast, Next, Place, Schedule, Streamable, Turn};
 use crate::{Clock, Failure, Settled, Stopped};
 
 /// How a shape arranges tasks. Its jobs hold [`TaskJob`](super::TaskJob), which do the rest.
@@ -105,6 +105,12 @@ impl<C, Z, P> Run<C, Z, P> {
     pub(crate) fn replan<P2>(self, change: impl FnOnce(P) -> P2) -> Run<C, Z, P2> {
         let Self { plan, table, clock, sleep, sleeps_until, settles_rest } = self;
         Run { plan: change(plan), table, clock, sleep, sleeps_until, settles_rest }
+    }
+
+    /// For a run that has not been polled, and so has no sleep.
+    pub(crate) fn reclock<C2: Clock>(self, change: impl FnOnce(C) -> C2) -> Run<C2, C2::Sleep, P> {
+        let Self { plan, table, clock, sleeps_until, settles_rest, .. } = self;
+        Run { plan, table, clock: change(clock), sleep: None, sleeps_until, settles_rest }
     }
 
     pub(crate) fn stopped(&self) -> Option<Stopped> {
@@ -285,6 +291,21 @@ where
 {
     fn unfinished(&mut self) -> Option<Failure<E>> {
         self.table.run.halt.as_ref().filter(|_| !self.settles_rest).map(Halt::failure)
+    }
+}
+
+impl<C, Z, P, T, E> Streamable for Run<C, Z, P>
+where
+    C: Clock<Sleep = Z>,
+    Z: Future<Output = ()>,
+    P: Plan<Output = Settled<T, E>>,
+{
+    fn cut_short(&self, index: usize) -> Option<Settled<T, E>> {
+        let halt = self.table.run.halt.as_ref()?;
+        if self.table.run.input == Some(Dry::Done) || self.plan.size_hint().1 == Some(0) {
+            return None;
+        }
+        Some(Settled { record: Record { index, ..Record::default() }, result: Err(halt.failure()) })
     }
 }
 

@@ -97,7 +97,8 @@ impl<T, E> Settled<T, E> {
         self.result.as_ref()
     }
 
-    /// Gives [`result`](Self::result) away.
+    /// Gives [`result`](Self::result) away. Before a `?` into anyhow or a boxed error, add
+    /// [`.map_err(Failure::into_chain)`](Failure::into_chain) to keep the error's causes.
     ///
     /// # Errors
     /// If the task failed.

@@ -74,7 +74,7 @@ impl RunState {
             told_usage: Usage::ZERO,
             terms: Terms::DEFAULT,
             timers: Timers::default(),
-            concurrency: Concurrency::new(policy.lanes()),
+            concurrency: Concurrency::new(&policy),
             ids: Ids::default(),
             due: VecDeque::new(),
             lanes_used: 0,

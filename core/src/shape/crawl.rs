@@ -14,7 +14,11 @@ impl<Item> Pool<Item> {
     /// Like [`run`](Self::run), but each item becomes a task in one run of `runner`, with its
     /// retries, gates, deadline and cancellation. The lanes are the pool's.
     ///
-    /// A stopped run leaves the items that it has not taken in the pool, and says why it stopped.
+    /// The items are in memory already, so unless the runner has a [`look_ahead`](Runner::look_ahead)
+    /// of its own, the run passes any number that wait for a [keyed](crate::Keyed) gate.
+    ///
+    /// A stopped run says why. Each item that it has taken gets an outcome, and the rest stay in the
+    /// pool, for the next run or [`take_queued`](Self::take_queued).
     ///
     /// ```
     /// use fanlane::{Pool, Runner, task};
@@ -34,7 +38,9 @@ impl<Item> Pool<Item> {
         F: FnMut(Item) -> Task<W>,
         W: Work,
     {
-        let runner = runner.clone().concurrency(self.limit());
+        let runner = runner.clone().concurrency(self.limit()).with(|policy| {
+            policy.look_ahead.get_or_insert(usize::MAX);
+        });
         Batch::new(Run::new(&runner, Tasks(Found { pool: self.clone(), task })))
     }
 }

@@ -1,6 +1,7 @@
 //! Shapes: ways to arrange tasks. Each is a [`Plan`](crate::runner::Plan) on the one pool and the
 //! one attempt loop, so every policy holds in all of them.
 
+mod boxed;
 mod crawl;
 pub mod graph;
 mod iterate;
@@ -15,6 +16,7 @@ mod stages;
 mod stop_when;
 mod workflow;
 
+pub use boxed::{BoxBatch, LocalBoxBatch};
 pub use iterate::Iterate;
 pub use iterated::{ExitReason, Iterated};
 pub use parallel::Parallel;
@@ -24,6 +26,7 @@ pub use workflow::Workflow;
 
 /// The shapes' share of [`crate::parts`].
 pub(crate) mod parts {
+    pub use super::boxed::{AnyJob, BoxPlan, Boxed};
     pub use super::crawl::{Crawl, Found};
     pub use super::iterate::{Looping, NoRules, Ruling, Steps};
     pub use super::nest::Nested;

@@ -10,7 +10,8 @@ use crate::pool::{Feed, FromIter, FromStream, Gives, Next};
 use crate::runner::{Lane, Listed, Open, Plan, Rest, Run, TaskJob};
 use crate::{Batch, BatchStream, Clock, Runner, Settled, Stopped, Task, Work};
 
-/// The [`Batch`] of [`Runner::parallel`]: the `Task<W>`s of the iterator `I`, on the clock `C`.
+/// The [`Batch`] of [`Runner::parallel`]: the `Task<W>`s of the iterator `I`, on the clock `C`. Where
+/// those types have no name, use [`BoxBatch`](crate::BoxBatch).
 ///
 /// ```
 /// use fanlane::{Clock, Parallel, Runner, Task, Work, once};
@@ -77,8 +78,8 @@ impl<C: Clock> Runner<C> {
 }
 
 impl<C, Z, P, J, T> BatchStream<Run<C, Z, P>, J, T> {
-    /// Why the run was stopped, if it was. Ask when the stream has ended: then the input may
-    /// have items that were never pulled.
+    /// Why the run was stopped, if it was. Ask when the stream has ended. If the stop left some of the
+    /// input unread, the stream's last item has said the same.
     pub fn stopped(&self) -> Option<Stopped> {
         self.engine.schedule.stopped()
     }

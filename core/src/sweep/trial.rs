@@ -54,6 +54,9 @@ impl<'a, C: Clock, F, A> Bench<'a, C, F, A> {
         let units = Stamped { units: units.into_iter(), clock, pulled: &pulled };
         let mut run = runner.concurrency(series.concurrency).parallel(units).into_stream();
         while let Some((index, settled)) = run.next().await {
+            if run.stopped().is_some() {
+                continue;
+            }
             let now = clock.now();
             latencies[index] = now.saturating_sub(pulled.lock()[index]);
             if settled.result().is_ok_and(|value| (self.accept)(index, value)) {

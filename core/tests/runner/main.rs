@@ -1,6 +1,8 @@
 //! Tasks, the runner, pipelines and stopping, in virtual time.
 
 mod backoff;
+mod boxed;
+mod endings;
 mod events;
 mod extension;
 mod fallback;

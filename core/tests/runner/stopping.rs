@@ -104,7 +104,7 @@ fn a_stream_of_outcomes_ends_and_says_why() {
     assert_eq!(outcomes.stopped(), None);
     let kinds: Vec<_> =
         service.run((&mut outcomes).map(|(_, settled)| brief(&settled).0).collect());
-    assert_eq!(kinds, [Ok(0), Ok(1), Err(Deadline)]);
+    assert_eq!(kinds, [Ok(0), Ok(1), Err(Deadline), Err(Deadline)]);
     assert_eq!(outcomes.stopped().unwrap().kind(), Deadline);
 }
 

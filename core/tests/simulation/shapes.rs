@@ -114,7 +114,7 @@ impl Collected for Result<Vec<Outcome>, fanlane::Stopped<Vec<Outcome>>> {
     }
 }
 
-/// Takes a batch's outcomes in a random form. It is a macro since batches' types are private.
+/// Takes a batch's outcomes in a random form. It is a macro since batches' types differ.
 macro_rules! in_any_form {
     ($input:ident, $batch:expr) => {{
         let (input, world) = (&$input, $input.setting.world);
@@ -141,13 +141,20 @@ macro_rules! in_any_form {
                 input.check_delivery(is_ordered, end.is_ok());
             }
             _ => {
-                let mut outcomes = batch.into_stream();
+                let (mut outcomes, mut is_complete) = (batch.into_stream(), true);
                 while let Some((index, settled)) = outcomes.next().await {
+                    assert!(is_complete, "an item came after the one that ends the stream");
+                    if index == input.pulled.borrow().len() {
+                        let stopped = outcomes.stopped().unwrap();
+                        assert_eq!(settled.result().unwrap_err().kind(), stopped.kind());
+                        is_complete = false;
+                        continue;
+                    }
                     input.deliver(index, &settled);
                     let _unpolled = Counted::new(&world.unpolled_streams);
                     world.pause().await;
                 }
-                input.check_delivery(is_ordered, outcomes.stopped().is_none());
+                input.check_delivery(is_ordered, is_complete);
             }
         }
     }};

@@ -2,6 +2,7 @@
 //! that no timer can stand in for the mechanism under test.
 
 mod circles;
+mod keys;
 mod lending;
 mod nested;
 mod observers;

@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use fanlane::{BoxClock, BoxTask, Clock, Failure, LocalBoxTask, Runner, Task, Work};
+use fanlane::{BoxBatch, BoxClock, BoxMapped, BoxTask, LocalBoxTask};
+use fanlane::{Clock, Failure, Runner, Task, Work, once};
 use fanlane_llm::{BoxModel, Complete, ModelError, llm_task};
 
 /// What a model makes of a ticket.
@@ -72,4 +73,26 @@ pub fn local_task<'a>(
     ticket: &str,
 ) -> LocalBoxTask<'a, Triage, ModelError> {
     ask(model, prompt(ticket)).boxed_local()
+}
+
+/// Triage that has not begun. A batch is a field here, and the caller chooses how to take its results.
+#[derive(Debug)]
+pub struct Backlog<'a> {
+    /// A verdict on each ticket.
+    pub verdicts: BoxBatch<'a, Triage, ModelError>,
+    /// The number of words in each.
+    pub lengths: BoxMapped<'a, usize>,
+}
+
+impl Desk {
+    /// The work on `tickets`, which it borrows.
+    pub fn backlog<'a>(&'a self, tickets: &'a [&str]) -> Backlog<'a> {
+        let verdicts = self
+            .runner
+            .pipeline(tickets)
+            .stage(|ticket| once("prompt", async { Ok(prompt(ticket)) }))
+            .stage(|prompt| ask(self.model.clone(), prompt));
+        let lengths = fanlane::map(tickets, 8, |ticket| async { ticket.split(' ').count() });
+        Backlog { verdicts: verdicts.into_boxed(), lengths: lengths.into_boxed() }
+    }
 }

@@ -5,8 +5,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use fanlane::testing::{VirtualClock, VirtualSleep};
-use fanlane::{Clock, once};
-use fanlane_library::{Desk, Triage, Triaged, local_task, triage};
+use fanlane::{Clock, FailureKind, once};
+use fanlane_library::{Backlog, Desk, Triage, Triaged, local_task, triage};
 use fanlane_llm::{BoxModel, Complete, LocalBoxModel, ModelError, from_fn};
 use fanlane_tokio::TokioClock;
 use futures_executor::LocalPool;
@@ -91,4 +91,26 @@ fn the_generic_function_takes_a_model_and_a_clock_that_are_not_send() {
     let (calls, clock) = (Rc::default(), LocalClock(Rc::default()));
     let triaged = triage(local_model(&calls, clock.clone()), clock.clone(), &["an outage"]);
     assert_eq!((priorities(clock.0.block_on(triaged)), calls.get()), (vec![3], 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stored_batch_is_spawned_in_every_form_and_says_why_it_stopped() {
+    let spawned = tokio::spawn(async {
+        let (model, typo) = (BoxModel::new(from_fn(remote_model)), String::from("a small typo"));
+        let (runner, tickets) = (fanlane_tokio::runner().boxed(), [&typo, "an outage"]);
+        let desk = Desk::new(model.clone(), runner.clone());
+        let Backlog { verdicts, lengths } = desk.backlog(&tickets);
+        let (verdicts, lengths) = tokio::join!(verdicts, lengths);
+        assert_eq!((verdicts[1].result().unwrap().priority, lengths), (3, vec![3, 2]));
+
+        let Backlog { verdicts, lengths } = desk.backlog(&tickets);
+        assert_eq!(priorities(verdicts.fail_fast().await), [1, 3]);
+        assert_eq!(lengths.fold(0, |sum, _, words| async move { sum + words }).await, 5);
+        let nested = runner.run(desk.backlog(&tickets).verdicts.into_task("backlog")).await;
+        assert!(nested.is_ok());
+
+        let hurried = Desk::new(model, runner.deadline(Duration::from_millis(1_500)));
+        hurried.backlog(&tickets).verdicts.in_order(4).for_each(|_, _| async {}).await
+    });
+    assert_eq!(spawned.await.unwrap().unwrap_err().kind(), FailureKind::Deadline);
 }
