@@ -5,7 +5,8 @@ use core::cmp::Ordering;
 use core::hash::{Hash, Hasher};
 use core::{fmt, ops::Deref};
 
-/// What fits in 32 bytes beside the length.
+use arrayvec::ArrayString;
+
 const INLINE: usize = 31;
 
 /// A short text, such as a task's name. Up to 31 bytes take no allocation.
@@ -25,44 +26,14 @@ enum Text {
     /// What a name leaves behind when it is taken, which costs one store.
     #[default]
     Empty,
-    Short(Short),
+    Short(ArrayString<INLINE>),
     Long(Box<str>),
-}
-
-/// The text and, in the last byte, its length. Aligned, so that it moves as whole words.
-#[derive(Clone)]
-#[repr(align(8))]
-struct Short([[u8; 8]; 4]);
-
-impl Name {
-    #[inline]
-    fn bytes(&self) -> &[u8] {
-        match &self.0 {
-            // Not a dangling pointer, on which `memcmp` takes 100 ns with AVX-512.
-            Text::Empty => &b" "[..0],
-            Text::Short(Short(words)) => {
-                let bytes = words.as_flattened();
-                &bytes[..usize::from(bytes[INLINE])]
-            }
-            Text::Long(text) => text.as_bytes(),
-        }
-    }
 }
 
 impl From<&str> for Name {
     #[inline(always)]
     fn from(text: &str) -> Self {
-        if text.len() > INLINE {
-            return Self(Text::Long(text.into()));
-        }
-        // Word by word, which for a literal compiles to four constants.
-        let word = |at: usize| {
-            let rest = text.as_bytes().get(8 * at..).unwrap_or_default();
-            let short = || rest.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
-            rest.first_chunk().map_or_else(short, |&whole| u64::from_le_bytes(whole))
-        };
-        let words = [word(0), word(1), word(2), word(3) | (text.len() as u64) << 56];
-        Self(Text::Short(Short(words.map(u64::to_le_bytes))))
+        Self(ArrayString::from(text).map_or_else(|_| Text::Long(text.into()), Text::Short))
     }
 }
 
@@ -100,9 +71,9 @@ impl Deref for Name {
     #[inline]
     fn deref(&self) -> &str {
         match &self.0 {
-            Text::Empty | Text::Short(_) => {
-                core::str::from_utf8(self.bytes()).expect("it was copied whole from a `str`")
-            }
+            // Not a dangling pointer, on which `memcmp` takes 100 ns with AVX-512.
+            Text::Empty => &" "[..0],
+            Text::Short(text) => text,
             Text::Long(text) => text,
         }
     }
@@ -110,7 +81,7 @@ impl Deref for Name {
 
 impl PartialEq for Name {
     fn eq(&self, other: &Self) -> bool {
-        self.bytes() == other.bytes()
+        **self == **other
     }
 }
 
@@ -124,7 +95,7 @@ impl PartialOrd for Name {
 
 impl Ord for Name {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.bytes().cmp(other.bytes())
+        (**self).cmp(other)
     }
 }
 

@@ -46,6 +46,7 @@ impl Money {
 impl Add for Money {
     type Output = Self;
 
+    #[inline]
     fn add(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }
@@ -143,6 +144,7 @@ impl Usage {
 impl Add for Usage {
     type Output = Self;
 
+    #[inline]
     fn add(self, other: Self) -> Self {
         Self {
             model_calls: self.model_calls.saturating_add(other.model_calls),
@@ -159,6 +161,7 @@ impl Add for Usage {
 }
 
 impl AddAssign for Usage {
+    #[inline]
     fn add_assign(&mut self, other: Self) {
         *self = *self + other;
     }

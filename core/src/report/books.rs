@@ -14,9 +14,8 @@ const OTHERS: &str = "(others)";
 pub(super) struct Books {
     pub(super) progress: Progress,
     peaks: Peaks,
-    total: Account,
-    kinds: Groups<Account>,
-    nested_runs: Account,
+    kinds: Groups<Group>,
+    nested_runs: Group,
     queue_waits: Groups<Stopwatch>,
     dry_run: Option<DryRun>,
 }
@@ -24,9 +23,9 @@ pub(super) struct Books {
 impl Books {
     pub(super) fn record(&mut self, event: &Event<'_>) {
         if event.is_nested_run {
-            return self.nested_runs.record(event.step);
+            return self.nested_runs.record(&event.step);
         }
-        self.progress.record(event.step);
+        self.progress.record(&event.step);
         if let Step::Started { .. } = event.step {
             self.progress.concurrency = self.peaks.add(self.progress.running);
         }
@@ -39,20 +38,17 @@ impl Books {
                 dry_run.expected += *expected;
                 dry_run.greatest += *bound;
             }
-            Step::Waited { gate, time } => {
-                self.queue_waits.update(gate, |waits| waits.record(time));
-            }
-            step => {
-                self.total.record(step);
-                self.kinds.update(event.kind, |account| account.record(step));
-            }
+            Step::Waited { gate, time } => self.queue_waits.get(gate).record(time),
+            _ => self.kinds.get(event.kind).record(&event.step),
         }
     }
 
     pub(super) fn summary(&self) -> Summary {
+        let mut total = Group::default();
+        self.kinds.0.iter().for_each(|(_, kind)| total.merge(kind));
         Summary {
-            total: self.total.tally(),
-            kinds: self.kinds.map(Account::tally),
+            total: total.tally(),
+            kinds: self.kinds.map(Group::tally),
             nested_runs: self.nested_runs.tally(),
             queue_waits: self.queue_waits.map(Stopwatch::times),
             dry_run: self.dry_run,
@@ -61,8 +57,9 @@ impl Books {
 }
 
 impl Progress {
-    fn record(&mut self, step: Step<'_>) {
-        let (from, to) = match step {
+    #[inline]
+    fn record(&mut self, step: &Step<'_>) {
+        let (from, to) = match *step {
             Step::Queued => return self.waiting += 1,
             Step::Started { is_hedge: false, .. } => (&mut self.waiting, &mut self.running),
             Step::Ended { is_hedge: false, .. } => (&mut self.running, &mut self.waiting),
@@ -99,15 +96,16 @@ impl Peaks {
 }
 
 #[derive(Default)]
-struct Account {
+struct Group {
     counts: Tally,
     latency: Stopwatch,
 }
 
-impl Account {
-    fn record(&mut self, step: Step<'_>) {
+impl Group {
+    #[inline]
+    fn record(&mut self, step: &Step<'_>) {
         let counts = &mut self.counts;
-        match step {
+        match *step {
             Step::CacheHit => counts.cache_hits += 1,
             Step::CacheMiss => counts.cache_misses += 1,
             Step::Started { attempt, is_hedge } => {
@@ -122,8 +120,7 @@ impl Account {
                 counts.rejected += u64::from(rejected);
                 counts.cut_short += u64::from(ending == Ending::CutShort);
                 counts.usage += *usage;
-                counts.assumed.tokens = counts.assumed.tokens.saturating_add(assumed.tokens);
-                counts.assumed.cost = counts.assumed.cost + assumed.cost;
+                counts.assumed += assumed;
                 // A call of unknown usage may have been counted as a call too, or may not.
                 let calls = usage.calls().max(usage.unknown_calls);
                 if is_hedge {
@@ -149,6 +146,43 @@ impl Account {
         }
     }
 
+    fn merge(&mut self, other: &Self) {
+        let Tally {
+            tasks,
+            succeeded,
+            failures,
+            attempts,
+            retries,
+            hedges,
+            throttled,
+            errors,
+            server_errors,
+            rejected,
+            cut_short,
+            cache_hits,
+            cache_misses,
+            usage,
+            assumed,
+            duplicated,
+            discarded,
+            duplicated_calls,
+            discarded_calls,
+            // `tally` works these out.
+            latency: _,
+            cost_per_success: _,
+        } = &other.counts;
+        let sum = &mut self.counts;
+        macro_rules! add {
+            ($($field:ident)*) => { $(sum.$field += *$field;)* };
+        }
+        add!(tasks succeeded attempts retries hedges throttled errors server_errors rejected cut_short);
+        add!(cache_hits cache_misses usage assumed duplicated discarded duplicated_calls discarded_calls);
+        for (&kind, count) in failures {
+            *sum.failures.entry(kind).or_default() += count;
+        }
+        self.latency.merge(&other.latency);
+    }
+
     fn tally(&self) -> Tally {
         let Tally { usage, succeeded, .. } = self.counts;
         Tally {
@@ -169,16 +203,27 @@ fn is_called_off(kind: FailureKind) -> bool {
 struct Groups<T>(Vec<(String, T)>);
 
 impl<T: Default> Groups<T> {
-    fn update(&mut self, name: &str, change: impl FnOnce(&mut T)) {
+    #[inline]
+    fn get(&mut self, name: &str) -> &mut T {
+        let position = self.find(name).unwrap_or_else(|| self.add(name));
+        &mut self.0[position].1
+    }
+
+    #[inline]
+    fn find(&self, name: &str) -> Option<usize> {
         // Not `==`: on some processors `memcmp` takes 100 ns for an empty string, the usual kind.
-        let find = |name: &str| self.0.iter().position(|(known, _)| known.bytes().eq(name.bytes()));
-        let is_full = self.0.len() >= NAMED_GROUPS;
-        let found = find(name).or_else(|| is_full.then(|| find(OTHERS)).flatten());
-        let position = found.unwrap_or_else(|| {
-            self.0.push((if is_full { OTHERS } else { name }.into(), T::default()));
+        self.0
+            .iter()
+            .position(|(known, _)| known.len() == name.len() && known.bytes().eq(name.bytes()))
+    }
+
+    #[cold]
+    fn add(&mut self, name: &str) -> usize {
+        let name = if self.0.len() < NAMED_GROUPS { name } else { OTHERS };
+        self.find(name).unwrap_or_else(|| {
+            self.0.push((name.into(), T::default()));
             self.0.len() - 1
-        });
-        change(&mut self.0[position].1);
+        })
     }
 
     fn map<U>(&self, convert: impl Fn(&T) -> U) -> BTreeMap<String, U> {

@@ -168,10 +168,24 @@ pub(crate) struct Stopwatch {
     total: Duration,
 }
 
+impl core::ops::AddAssign for Assumed {
+    #[inline]
+    fn add_assign(&mut self, other: Self) {
+        *self =
+            Self { tokens: self.tokens.saturating_add(other.tokens), cost: self.cost + other.cost };
+    }
+}
+
 impl Stopwatch {
+    #[inline]
     pub(crate) fn record(&mut self, time: Duration) {
         self.histogram.record(crate::clock::nanos(time));
         self.total = self.total.saturating_add(time);
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.histogram.merge(&other.histogram);
+        self.total = self.total.saturating_add(other.total);
     }
 
     pub(crate) fn times(&self) -> Times {

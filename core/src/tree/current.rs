@@ -61,7 +61,8 @@ mod home {
 
     #[inline(always)]
     pub(super) fn replace(_: &Waker, slot: Slot) -> Slot {
-        SLOT.with(|current| current.replace(slot))
+        // Unlike `with`, this is always inlined. It cannot fail, since a slot has nothing to drop.
+        SLOT.try_with(|current| current.replace(slot)).unwrap_or(Slot::EMPTY)
     }
 
     #[inline]
