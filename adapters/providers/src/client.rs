@@ -7,7 +7,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Url};
 
 use crate::exchange::Exchange;
-use crate::ollama::{self, LongestPrompt};
+use crate::ollama::{LongestPrompt, PromptSize};
 use crate::platform::{self, Call, Connections};
 use crate::protocol::{Outgoing, Protocol, bad_request};
 use crate::vendor::{Feature, Features, Server};
@@ -221,14 +221,14 @@ impl<P: Protocol> Client<P> {
         }
         let schema = request.schema.as_ref().filter(|_| allowed.has(Feature::Schemas));
         let schema = schema.and_then(|schema| settings.server.schema(schema, P::API.dialect));
-        let prompt_bytes = ollama::prompt_bytes(&request);
+        let prompt = PromptSize::of(&request, !settings.server.is_listed);
         let outgoing = Outgoing {
             request: &request,
             model: &settings.info,
             used: Features::default().with(Feature::Schemas, schema.is_some()).into(),
             schema,
             allowed,
-            text_bytes: prompt_bytes as usize,
+            text_bytes: prompt.bytes,
         };
         *http.body_mut() = Some(P::write(&outgoing)?.into());
 
@@ -237,7 +237,7 @@ impl<P: Protocol> Client<P> {
             used: outgoing.used.get(),
             cap,
             turn: request.messages.len(),
-            prompt_bytes,
+            prompt,
             sink: request.sink().cloned(),
             schema: request.schema,
             headers: request.headers,

@@ -54,38 +54,40 @@ pub(crate) fn write(value: &impl Serialize, text_bytes: usize) -> serde_json::Re
 
 /// Reads a server's JSON. Half a character, which a model can write, is read as U+FFFD.
 pub(crate) fn read<T: DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
-    match simdutf8::basic::from_utf8(json).map(serde_json::from_str) {
-        Ok(Ok(value)) => Ok(value),
-        _ => serde_json::from_str(&without_lone_surrogates(&String::from_utf8_lossy(json))),
-    }
+    let text =
+        simdutf8::basic::from_utf8(json).map_or_else(|_| String::from_utf8_lossy(json), Cow::from);
+    serde_json::from_str(&mended(&text))
 }
 
 /// Reads an event that has a `type`. One that does not fit is skipped, unless it is `needed`.
 pub(crate) fn read_event<T: DeserializeOwned>(
-    json: &[u8],
+    json: &str,
     needed: &[&str],
 ) -> serde_json::Result<Option<T>> {
-    read(json).or_else(|error| {
-        let event: Value = read(json)?;
+    serde_json::from_str(json).or_else(|error| {
+        let event: Value = serde_json::from_str(json)?;
         if needed.iter().any(|name| event["type"] == *name) { Err(error) } else { Ok(None) }
     })
 }
 
-fn without_lone_surrogates(mut json: &str) -> String {
+/// The same JSON with U+FFFD for each escape of a lone surrogate, which serde_json refuses.
+pub(crate) fn mended(json: &str) -> Cow<'_, str> {
     let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let mut mended = String::with_capacity(json.len());
-    while let Some(at) = json.find('\\') {
-        let (before, escape) = json.split_at(at);
-        let (kept, length) = match (unit(escape), escape.get(6..).and_then(unit)) {
-            (Some(0xD800..=0xDBFF), Some(0xDC00..=0xDFFF)) => (&escape[..12], 12),
-            (Some(0xD800..=0xDFFF), _) => ("\u{FFFD}", 6),
-            _ if escape.starts_with("\\\\") => ("\\\\", 2),
-            _ => ("\\", 1),
-        };
-        mended.extend([before, kept]);
-        json = &escape[length..];
+    let (mut mended, mut escape_end) = (Cow::from(json), 0);
+    for at in memchr::memchr_iter(b'\\', json.as_bytes()) {
+        if at < escape_end {
+            continue;
+        }
+        escape_end = at + 2;
+        match unit(&json[at..]) {
+            Some(0xD800..=0xDBFF) if matches!(unit(&json[at + 6..]), Some(0xDC00..=0xDFFF)) => {
+                escape_end = at + 12
+            }
+            Some(0xD800..=0xDFFF) => mended.to_mut().replace_range(at + 2..at + 6, "fffd"),
+            _ => {}
+        }
     }
-    mended + json
+    mended
 }
 
 /// Reads a field that is not worth failing a paid reply for. One of another type counts as absent.

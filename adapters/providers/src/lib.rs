@@ -19,14 +19,14 @@
 //! connections run on one background thread, which starts at the first call. Inside tokio they
 //! use the current runtime, which needs its I/O and time drivers.
 
-mod cap_refusal;
 mod client;
 mod exchange;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod json;
 mod ollama;
 mod platform;
 mod protocol;
-mod reader;
 mod redact;
 pub mod response;
 mod vendor;

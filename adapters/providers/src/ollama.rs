@@ -1,36 +1,67 @@
-//! Tells from a reply that Ollama has answered only a part of a request, which it does not say.
+//! Tells from a reply's count of tokens that Ollama has read only a part of a prompt.
+//!
+//! It does not say when a prompt is longer than its context. It drops the oldest messages, which
+//! shows as a count that is too low. Then it drops the start of what is left, and counts exactly
+//! its context.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use fanlane_llm::{Completion, Message, Part, Request};
+use fanlane_llm::{MediaSource, Part, Request, Role};
 
 /// Prose has about 4.5 bytes a token, and code fewer.
-const USUAL_BYTES_PER_TOKEN: u64 = 5;
+const USUAL_BYTES_PER_TOKEN: usize = 5;
 
 /// No real text averages this many.
-const MAX_BYTES_PER_TOKEN: u64 = 12;
+const MAX_BYTES_PER_TOKEN: usize = 16;
 
 /// A prompt shorter than this fits any context that is in use.
 const MIN_CONTEXT: u64 = 256;
 
-/// Whether the reply's identifier has the form that Ollama gives it in one of the protocols.
-pub(crate) fn wrote(reply: &Completion) -> bool {
-    let id = reply.id.as_deref().unwrap_or_default();
-    let is_short_number = |rest: &str| rest.len() <= 6 && rest.parse::<u32>().is_ok();
-    let is_hex = |rest: &str| rest.len() == 24 && rest.bytes().all(|byte| byte.is_ascii_hexdigit());
-    id.strip_prefix("chatcmpl-").or(id.strip_prefix("resp_")).is_some_and(is_short_number)
-        || id.strip_prefix("msg_").is_some_and(is_hex)
+/// The size of the caller's text in a request. The model's own turns are left out, since chat
+/// templates drop their reasoning.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct PromptSize {
+    pub(crate) bytes: usize,
+    /// Each is at least one token. They are counted only where a message could be dropped.
+    words: usize,
 }
 
-/// The bytes of text that a model is sure to be shown, unless some are dropped.
-pub(crate) fn prompt_bytes(request: &Request) -> u64 {
-    let parts = request.messages.iter().flat_map(Message::parts).map(|part| match part {
-        Part::Text(text) => text.len(),
-        Part::ToolResult(result) => result.text.len(),
-        _ => 0,
-    });
-    let texts = request.messages.iter().map(|message| &message.text).chain(&request.system);
-    texts.map(String::len).chain(parts).sum::<usize>() as u64
+impl PromptSize {
+    pub(crate) fn of(request: &Request, may_be_ollama: bool) -> Self {
+        let has_history = may_be_ollama && request.messages.len() > 1;
+        let mut size = Self::default();
+        let mut add = |text: &[u8]| {
+            size.bytes += text.len();
+            size.words += if has_history { count_words(text) } else { 0 };
+        };
+        add(request.system.as_deref().unwrap_or_default().as_bytes());
+        for message in request.messages.iter().filter(|message| message.role == Role::User) {
+            add(message.text.as_bytes());
+            message.parts().iter().filter_map(text_of).for_each(&mut add);
+        }
+        size
+    }
+}
+
+fn text_of(part: &Part) -> Option<&[u8]> {
+    match part {
+        Part::Text(text) => Some(text.as_bytes()),
+        Part::ToolResult(result) => Some(result.text.as_bytes()),
+        Part::Document(document) => match document.source() {
+            MediaSource::Bytes { media_type, data } if media_type.starts_with("text/") => {
+                Some(data)
+            }
+            _ => None,
+        },
+        _ => None,
+    }
+}
+
+fn count_words(text: &[u8]) -> usize {
+    let pairs = text.iter().zip(text.get(1..).unwrap_or_default());
+    pairs
+        .map(|(&before, &byte)| u32::from((before <= b' ') & (byte > b' ')))
+        .fold(0, u32::wrapping_add) as usize
 }
 
 /// The longest prompt that a server has read, which its context is at least as long as.
@@ -38,18 +69,17 @@ pub(crate) fn prompt_bytes(request: &Request) -> u64 {
 pub(crate) struct LongestPrompt(AtomicU64);
 
 impl LongestPrompt {
-    /// Whether a prompt of `bytes`, which the server counted as `tokens`, was cut to fit.
-    ///
-    /// Ollama first drops whole messages, which shows only in a count that is far too low. Then it
-    /// drops the start of what is left, and counts exactly its context.
-    pub(crate) fn was_cut(&self, bytes: u64, tokens: u64, is_ollama: bool) -> bool {
+    /// Whether a prompt that the server counted as `tokens` was cut to fit. A proxy can hide that
+    /// the server is Ollama, and then it takes more evidence.
+    pub(crate) fn was_cut(&self, prompt: PromptSize, tokens: u64, is_ollama: bool) -> bool {
         let is_longest = self.0.fetch_max(tokens, Relaxed) <= tokens;
+        let is_usual_context = is_longest && tokens >= 2_048 && tokens.is_power_of_two();
+        let is_low = (prompt.bytes / USUAL_BYTES_PER_TOKEN) as u64 > tokens;
+        if !is_ollama {
+            return is_usual_context && is_low;
+        }
         let is_round = tokens.is_multiple_of(MIN_CONTEXT) || tokens.is_multiple_of(500);
-        let has_too_few = bytes / USUAL_BYTES_PER_TOKEN > tokens;
-        let is_usual_context = tokens >= 2_048 && tokens.is_power_of_two();
-        let fills_context = is_longest
-            && tokens >= MIN_CONTEXT
-            && ((is_round && has_too_few) || (is_ollama && is_usual_context));
-        fills_context || (is_ollama && bytes / MAX_BYTES_PER_TOKEN > tokens.max(MIN_CONTEXT))
+        let fewest = prompt.words.max(prompt.bytes / MAX_BYTES_PER_TOKEN) as u64;
+        is_usual_context || (is_longest && is_round && is_low) || fewest > tokens.max(MIN_CONTEXT)
     }
 }

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use fanlane::Clock;
 use fanlane_llm::{Completion, ModelError};
-use futures_lite::{Stream, future};
+use fanlane_wasm::WasmClock;
+use futures_lite::{StreamExt, future, stream::BoxedLocal};
 use reqwest::{ClientBuilder, Response, Url};
 
 use super::{Breakage, Call, setup_error};
@@ -42,15 +44,36 @@ pub(crate) fn breakage(error: &reqwest::Error) -> Breakage {
     if error.is_request() { Breakage::NoHttp } else { Breakage::Lost }
 }
 
-/// The future's output, or `None` if it takes longer than `timeout`.
-pub(crate) async fn within<T>(timeout: Duration, future: impl Future<Output = T>) -> Option<T> {
-    let silence = async {
-        fanlane_wasm::WasmClock.sleep(timeout).await;
-        None
-    };
-    future::or(async { Some(future.await) }, silence).await
+pub(crate) struct Timer(WasmClock);
+
+impl Timer {
+    pub(crate) fn new() -> Self {
+        Self(WasmClock)
+    }
+
+    /// The future's output, or `None` if it takes longer than `timeout`.
+    pub(crate) async fn within<T>(
+        &mut self,
+        timeout: Duration,
+        future: impl Future<Output = T>,
+    ) -> Option<T> {
+        let silence = async {
+            self.0.sleep(timeout).await;
+            None
+        };
+        future::or(async { Some(future.await) }, silence).await
+    }
 }
 
-pub(crate) fn chunks(response: Response) -> impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> {
-    response.bytes_stream()
+/// The body of a response.
+pub(crate) struct Body(BoxedLocal<reqwest::Result<Bytes>>);
+
+impl Body {
+    pub(crate) fn of(response: Response) -> Self {
+        Self(response.bytes_stream().boxed_local())
+    }
+
+    pub(crate) async fn chunk(&mut self) -> reqwest::Result<Option<Bytes>> {
+        self.0.try_next().await
+    }
 }

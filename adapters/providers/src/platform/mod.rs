@@ -11,7 +11,7 @@ use fanlane_llm::{Completion, ModelError};
 use reqwest::Url;
 
 pub use host::http_client_builder;
-pub(crate) use host::{breakage, call, chunks, within};
+pub(crate) use host::{Body, Timer, breakage, call};
 
 /// The HTTP client that a model's calls go through.
 #[derive(Clone)]

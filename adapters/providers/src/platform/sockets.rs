@@ -1,12 +1,14 @@
 //! reqwest on sockets, under any executor.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{collections::VecDeque, error::Error, io, iter, net::IpAddr, time::Duration};
+use std::{collections::VecDeque, error::Error, io, iter, net::IpAddr, pin::Pin, time::Duration};
 
+use bytes::Bytes;
 use fanlane_llm::{Completion, ModelError};
-use futures_lite::{Stream, stream};
+use futures_lite::future;
 use reqwest::{ClientBuilder, Response, Url, redirect, retry};
 use tokio::runtime::{self, Handle};
+use tokio::time::{Instant, Sleep, sleep};
 
 use super::{Breakage, Call, setup_error};
 
@@ -127,13 +129,41 @@ pub(crate) fn breakage(error: &reqwest::Error) -> Breakage {
     }
 }
 
-/// The future's output, or `None` if it takes longer than `timeout`.
-pub(crate) async fn within<T>(timeout: Duration, future: impl Future<Output = T>) -> Option<T> {
-    tokio::time::timeout(timeout, future).await.ok()
+/// One timer for all the waits of a call. Putting it off is far cheaper than setting a new one.
+pub(crate) struct Timer(Pin<Box<Sleep>>);
+
+impl Timer {
+    pub(crate) fn new() -> Self {
+        Self(Box::pin(sleep(Duration::ZERO)))
+    }
+
+    /// The future's output, or `None` if it takes longer than `timeout`.
+    pub(crate) async fn within<T>(
+        &mut self,
+        timeout: Duration,
+        future: impl Future<Output = T>,
+    ) -> Option<T> {
+        let silence = async {
+            let Some(deadline) = Instant::now().checked_add(timeout) else {
+                return future::pending().await;
+            };
+            self.0.as_mut().reset(deadline);
+            self.0.as_mut().await;
+            None
+        };
+        future::or(async { Some(future.await) }, silence).await
+    }
 }
 
-pub(crate) fn chunks(response: Response) -> impl Stream<Item = reqwest::Result<impl AsRef<[u8]>>> {
-    stream::try_unfold(response, |mut response| async {
-        Ok(response.chunk().await?.map(|chunk| (chunk, response)))
-    })
+/// The body of a response.
+pub(crate) struct Body(Response);
+
+impl Body {
+    pub(crate) fn of(response: Response) -> Self {
+        Self(response)
+    }
+
+    pub(crate) fn chunk(&mut self) -> impl Future<Output = reqwest::Result<Option<Bytes>>> {
+        self.0.chunk()
+    }
 }

@@ -89,13 +89,16 @@ const OPENAI: Api = Api {
 /// A protocol's reply. It is read whole from a body, or grows from the events of a stream.
 pub(crate) trait Reply: DeserializeOwned + Default + Send {
     /// Adds the data of one event.
-    fn add_event(&mut self, data: &[u8], progress: &mut Progress) -> Result<(), Fault>;
+    fn add_event(&mut self, data: &str, progress: &mut Progress) -> Result<(), Fault>;
 
     /// Whether the events so far are a whole stream, if it ends here.
     fn is_whole(&self, progress: &Progress) -> bool;
 
     /// The tokens that the server has reported for the whole call.
     fn usage(&self) -> Option<Usage>;
+
+    /// Whether it has the marks of Ollama, whose replies need a second look.
+    fn is_from_ollama(&self) -> bool;
 
     fn into_completion(self, context: &Context<'_>) -> Result<Completion, Fault>;
 }

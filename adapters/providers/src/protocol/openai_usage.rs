@@ -58,7 +58,9 @@ struct Cached {
 impl Counts {
     pub(super) fn usage(&self) -> Option<Usage> {
         let details = self.prompt_tokens_details.as_ref().or(self.input_tokens_details.as_ref());
-        let most = |counts: &[Option<u64>]| counts.iter().flatten().copied().max().unwrap_or(0);
+        let most = |counts: &[Option<u64>]| {
+            counts.iter().fold(0, |most, count| count.unwrap_or(0).max(most))
+        };
         let read = most(&[
             details.and_then(|details| details.cached_tokens),
             self.cached_tokens,

@@ -1,6 +1,6 @@
 //! What a client knows of a vendor, and what it learns from a server.
 
-use fanlane_llm::{Complete, ErrorKind, Media, Request, StopReason, llm_task, text_task};
+use fanlane_llm::{BoxModel, Complete, ErrorKind, Media, Request, StopReason, llm_task, text_task};
 use fanlane_providers::{OpenAi, http_client_builder, reqwest};
 use serde_json::{Value, json};
 
@@ -140,30 +140,47 @@ fn the_default_cap_gives_way_to_a_small_context() {
     }
 }
 
-fn counted(id: &str, input_tokens: u64, output_tokens: u64) -> Act {
+/// Runs `check` for each protocol, on a server whose replies have these counts of input tokens.
+fn on_each_counted(is_ollama: bool, counts: &[u64], check: impl Fn(&BoxModel<'static>)) {
+    for (connect, id) in
+        [(MESSAGES, OLLAMA_MESSAGE), (CHAT, "fp_ollama"), (RESPONSES, "resp_412345")]
+    {
+        let script =
+            counts.iter().map(|&count| counted(if is_ollama { id } else { "other" }, count, 1));
+        check(&connect(&Server::start(script)));
+    }
+}
+
+const OLLAMA_MESSAGE: &str = "msg_0123456789abcdef01234567";
+
+fn counted(mark: &str, input_tokens: u64, output_tokens: u64) -> Act {
     let Act::Reply { body, .. } = answer("Hi") else { unreachable!() };
     let mut body: Value = serde_json::from_str(&body).unwrap();
-    body["id"] = id.into();
+    (body["id"], body["system_fingerprint"]) = (mark.into(), mark.into());
     body["usage"] = json!({"input_tokens": input_tokens, "output_tokens": output_tokens});
     reply(200, body)
 }
 
 #[test]
 fn an_answer_to_a_prompt_that_was_cut_to_fit_is_a_failure() {
-    for (id, bytes, tokens, is_cut) in [
-        ("chatcmpl-512", 9_000, 2_048, true),
-        ("resp_12345", 30_000, 4_096, true),
-        ("msg_0123456789abcdef01234567", 90_000, 700, true),
-        ("other", 20_000, 3_000, true),
-        ("chatcmpl-512", 9_000, 2_047, false),
-        ("other", 9_000, 2_048, false),
-        ("other", 90_000, 10, false),
+    let words = |count| Request::new("word ".repeat(count));
+    let history = |count| words(count).assistant("Yes.").user("And now?");
+    for (is_ollama, request, tokens, is_cut) in [
+        (true, words(1_800), 2_048, true),
+        (true, words(4_000), 3_000, true),
+        (true, words(20_000), 777, true),
+        (true, history(3_000), 1_900, true),
+        (false, words(6_000), 4_096, true),
+        (true, words(1_800), 2_047, false),
+        (true, history(3_000), 3_020, false),
+        (false, words(1_800), 2_048, false),
+        (false, history(20_000), 1_000, false),
     ] {
-        on_each(&[counted(id, tokens, 1)], |model, _| {
-            let settled = smol::block_on(runner().run(text_task("ask", model, "a".repeat(bytes))));
+        on_each_counted(is_ollama, &[tokens], |model| {
+            let settled = smol::block_on(runner().run(text_task("ask", model, request.clone())));
             let says_so =
                 settled.result().is_err_and(|failure| failure.to_string().contains("context"));
-            assert_eq!((says_so, settled.attempts()), (is_cut, 1), "{id}, {bytes}, {tokens}");
+            assert_eq!((says_so, settled.attempts()), (is_cut, 1), "{request:?} as {tokens}");
             assert_eq!(settled.usage().input_tokens, tokens);
         });
     }
@@ -171,7 +188,7 @@ fn an_answer_to_a_prompt_that_was_cut_to_fit_is_a_failure() {
 
 #[test]
 fn a_round_count_is_no_sign_once_a_longer_prompt_has_fitted() {
-    on_each(&[counted("chatcmpl-1", 3_001, 1), counted("chatcmpl-2", 2_048, 1)], |model, _| {
+    on_each_counted(true, &[3_001, 2_048], |model| {
         assert!((0..2).all(|_| call(model, "a".repeat(11_000)).is_ok()));
     });
 }
@@ -185,7 +202,7 @@ fn a_response_that_fills_its_cap_is_cut_off_whatever_its_status() {
 
 #[test]
 fn an_answer_from_ollama_that_skipped_a_document_is_a_failure() {
-    let server = Server::start([counted("msg_0123456789abcdef01234567", 15, 1)]);
+    let server = Server::start([counted(OLLAMA_MESSAGE, 15, 1)]);
     let model = MESSAGES(&server);
     let request = Request::new("Sum it up.").document(Media::bytes("application/pdf", *b"%PDF"));
     for _ in 0..2 {

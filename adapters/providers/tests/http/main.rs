@@ -13,9 +13,10 @@ mod streams;
 mod transcripts;
 mod turns;
 
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::{pin::Pin, time::Duration};
 
-use fanlane::{Backoff, Settled};
+use fanlane::{Clock, Runner, Settled};
 use fanlane_llm::{BoxModel, Complete, Completion, ModelError, Request, text_task};
 use fanlane_providers::{Anthropic, OpenAi, OpenAiResponses};
 use serde_json::json;
@@ -73,8 +74,30 @@ fn call(model: &impl Complete, request: impl Into<Request>) -> Result<Completion
     smol::block_on(model.complete(request.into()))
 }
 
-fn runner() -> fanlane_smol::Runner {
-    fanlane_smol::runner().backoff(Backoff::from_fn(|_| Duration::ZERO))
+/// A clock that skips every wait. The runner sets no timeout, so none ends a call early.
+#[derive(Clone, Default)]
+struct Skipping(Arc<Mutex<Duration>>);
+
+impl Clock for Skipping {
+    type Sleep = Pin<Box<dyn Future<Output = ()>>>;
+
+    fn now(&self) -> Duration {
+        *self.0.lock().unwrap()
+    }
+
+    fn sleep_until(&self, at: Duration) -> Self::Sleep {
+        let now = self.0.clone();
+        Box::pin(async move {
+            // Calls in flight get a moment first, as they would have in a real wait.
+            smol::Timer::after(Duration::from_millis(20)).await;
+            let mut now = now.lock().unwrap();
+            *now = at.max(*now);
+        })
+    }
+}
+
+fn runner() -> Runner<Skipping> {
+    Runner::new(Skipping::default())
 }
 
 fn ask(model: &impl Complete) -> Settled<String, ModelError> {

@@ -1,12 +1,15 @@
-//! A chat completion. Each chunk of a stream has the same form, with a piece of the message.
+//! A chat completion, and the chunks that build one.
+
+use std::fmt;
 
 use fanlane::Usage;
 use fanlane_llm::{Completion, StopReason};
 use serde::Deserialize;
-use serde_json::Value;
+use serde::de::{Deserializer, IgnoredAny, SeqAccess, Visitor};
+use serde_json::{Value, value::RawValue};
 
 use super::turn::Turn;
-use crate::json::{self, lenient, or_empty};
+use crate::json::{lenient, or_empty};
 use crate::protocol::openai_usage::Counts;
 use crate::protocol::{Context, Fault, Progress, Reply, check, finish};
 
@@ -17,14 +20,30 @@ pub(crate) struct ChatReply {
     id: Option<String>,
     #[serde(deserialize_with = "lenient")]
     model: Option<String>,
-    #[serde(deserialize_with = "or_empty")]
-    choices: Vec<Choice>,
+    #[serde(deserialize_with = "lenient")]
+    system_fingerprint: Option<String>,
+    #[serde(rename = "choices", deserialize_with = "first")]
+    choice: Option<Choice>,
     usage: Option<Box<Counts>>,
-    x_groq: Option<Groq>,
     error: Value,
     /// Whether a stream's usage came with its finish reason or after it.
     #[serde(skip)]
     has_final_usage: bool,
+}
+
+/// One event of a stream. Every one repeats the first three fields, which are read only once.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Chunk<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    model: Option<&'a RawValue>,
+    system_fingerprint: Option<&'a RawValue>,
+    #[serde(rename = "choices", deserialize_with = "first")]
+    choice: Option<Choice>,
+    usage: Option<Box<Counts>>,
+    x_groq: Option<Groq>,
+    error: Value,
 }
 
 #[derive(Default, Deserialize)]
@@ -49,17 +68,48 @@ struct Groq {
     error: Value,
 }
 
-impl Reply for ChatReply {
-    fn add_event(&mut self, data: &[u8], progress: &mut Progress) -> Result<(), Fault> {
-        let mut chunk: Self = json::read(data)?;
-        let mut piece = chunk.choices.drain(..).next().unwrap_or_default();
-        let mut groq = chunk.x_groq.unwrap_or_default();
-        // Azure's first chunk has empty ones.
-        self.id = self.id.take().or(chunk.id.filter(|id| !id.is_empty()));
-        self.model = self.model.take().or(chunk.model.filter(|name| !name.is_empty()));
+/// Reads the one choice that was asked for, from a list or from `null`.
+fn first<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Choice>, D::Error> {
+    struct First;
 
-        self.choices.resize_with(1, Choice::default);
-        let choice = &mut self.choices[0];
+    impl<'de> Visitor<'de> for First {
+        type Value = Option<Choice>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a list of choices")
+        }
+
+        fn visit_unit<E>(self) -> Result<Self::Value, E> {
+            Ok(None)
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+            let first = list.next_element()?;
+            while first.is_some() && list.next_element::<IgnoredAny>()?.is_some() {}
+            Ok(first)
+        }
+    }
+
+    deserializer.deserialize_any(First)
+}
+
+impl Reply for ChatReply {
+    fn add_event(&mut self, data: &str, progress: &mut Progress) -> Result<(), Fault> {
+        let mut chunk: Chunk<'_> = serde_json::from_str(data)?;
+        for (own, given) in [
+            (&mut self.id, chunk.id),
+            (&mut self.model, chunk.model),
+            (&mut self.system_fingerprint, chunk.system_fingerprint),
+        ] {
+            // Azure's first chunk has empty ones.
+            if let Some(given) = given.filter(|_| own.as_ref().is_none_or(String::is_empty)) {
+                *own = serde_json::from_str(given.get()).ok();
+            }
+        }
+
+        let (mut piece, mut groq) =
+            (chunk.choice.unwrap_or_default(), chunk.x_groq.unwrap_or_default());
+        let choice = self.choice.get_or_insert_default();
         // A reply that was cut off or filtered stays so, whatever a gateway adds.
         let has_gone_wrong = !choice.finish_reason.is_empty()
             && finish::meaning(&choice.finish_reason).is_none_or(finish::is_bad);
@@ -76,15 +126,15 @@ impl Reply for ChatReply {
         let message = choice.message.get_or_insert_default();
         // A server that only pretends to stream sends the whole message in one chunk.
         let whole = piece.message.filter(|_| progress.kept_bytes == 0);
-        if let Some(piece) = piece.delta.or(whole) {
-            message.add(*piece, progress);
+        if let Some(mut piece) = piece.delta.or(whole) {
+            message.add(&mut piece, progress);
         }
         Ok(())
     }
 
     fn is_whole(&self, progress: &Progress) -> bool {
         let has_reason =
-            self.choices.first().is_some_and(|choice| !choice.finish_reason.is_empty());
+            self.choice.as_ref().is_some_and(|choice| !choice.finish_reason.is_empty());
         // Perplexity sends no `[DONE]`. Nothing else comes after the usage.
         has_reason && (progress.has_ended || self.has_final_usage)
     }
@@ -93,9 +143,13 @@ impl Reply for ChatReply {
         self.usage.as_ref()?.usage()
     }
 
+    fn is_from_ollama(&self) -> bool {
+        self.system_fingerprint.as_deref() == Some("fp_ollama")
+    }
+
     fn into_completion(mut self, context: &Context<'_>) -> Result<Completion, Fault> {
         check(&mut self.error)?;
-        let mut choice = self.choices.into_iter().next().ok_or(Fault::Malformed)?;
+        let mut choice = self.choice.ok_or(Fault::Malformed)?;
         check(&mut choice.error)?;
         // A filter may leave a finish reason and no message.
         if choice.message.is_none()
@@ -104,13 +158,13 @@ impl Reply for ChatReply {
             return Err(Fault::Malformed);
         }
         let message = choice.message.unwrap_or_default();
-        let reason = if !message.refusal.is_empty() {
-            "refusal"
-        } else if finish::meaning(&choice.native_finish_reason).is_some_and(finish::is_bad) {
-            &choice.native_finish_reason
-        } else {
-            &choice.finish_reason
-        };
+        let native = Some(&choice.native_finish_reason).filter(|reason| !reason.is_empty());
+        let reason =
+            match native.filter(|reason| finish::meaning(reason).is_some_and(finish::is_bad)) {
+                _ if !message.refusal.is_empty() => "refusal",
+                Some(native) => native,
+                None => &choice.finish_reason,
+            };
         let mut completion = message.into_completion(context)?;
         finish::set(&mut completion, reason, context)?;
         (completion.id, completion.model) = (self.id, self.model);

@@ -66,7 +66,7 @@ struct Function {
 
 impl Turn {
     /// Adds the next piece of a stream.
-    pub(super) fn add(&mut self, piece: Self, progress: &mut Progress) {
+    pub(super) fn add(&mut self, piece: &mut Self, progress: &mut Progress) {
         let said = match &piece.content {
             Value::String(text) => text,
             blocks => &text_of(blocks),
@@ -80,11 +80,17 @@ impl Turn {
             }
         }
         progress.keep(&mut self.refusal, &piece.refusal);
-        extend(&mut self.reasoning_content, piece.reasoning_content, progress);
-        extend(&mut self.reasoning, piece.reasoning, progress);
-        extend(&mut self.reasoning_details, piece.reasoning_details, progress);
-        extend(&mut self.extra_content, piece.extra_content, progress);
-        for call in piece.tool_calls {
+        for (whole, piece) in [
+            (&mut self.reasoning_content, &mut piece.reasoning_content),
+            (&mut self.reasoning, &mut piece.reasoning),
+            (&mut self.reasoning_details, &mut piece.reasoning_details),
+            (&mut self.extra_content, &mut piece.extra_content),
+        ] {
+            if !piece.is_null() {
+                extend(whole, piece.take(), progress);
+            }
+        }
+        for call in piece.tool_calls.drain(..) {
             self.add_call(call, progress);
         }
     }

@@ -122,7 +122,7 @@ impl Block {
 }
 
 impl Reply for MessageReply {
-    fn add_event(&mut self, data: &[u8], progress: &mut Progress) -> Result<(), Fault> {
+    fn add_event(&mut self, data: &str, progress: &mut Progress) -> Result<(), Fault> {
         let Some(mut event) = json::read_event::<Event>(data, &EVENTS)? else { return Ok(()) };
         check(&mut event.error)?;
         match &*event.r#type {
@@ -153,7 +153,7 @@ impl Reply for MessageReply {
                 self.usage.update(event.usage.unwrap_or_default());
             }
             "message_stop" => progress.has_ended = true,
-            "error" => return Err(Fault::Reported(json::read(data)?)),
+            "error" => return Err(Fault::Reported(serde_json::from_str(data)?)),
             _ => {}
         }
         Ok(())
@@ -166,6 +166,11 @@ impl Reply for MessageReply {
     fn usage(&self) -> Option<Usage> {
         // Until a stream has its stop reason, the counts are those of its start.
         self.usage.usage().filter(|_| !self.is_streamed || !self.stop_reason.is_empty())
+    }
+
+    fn is_from_ollama(&self) -> bool {
+        let id = self.id.as_deref().and_then(|id| id.strip_prefix("msg_")).unwrap_or_default();
+        id.len() == 24 && id.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
     }
 
     fn into_completion(mut self, context: &Context<'_>) -> Result<Completion, Fault> {

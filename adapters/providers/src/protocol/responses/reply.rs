@@ -77,7 +77,7 @@ const EVENTS: [&str; 6] = [
 ];
 
 impl Reply for Response {
-    fn add_event(&mut self, data: &[u8], progress: &mut Progress) -> Result<(), Fault> {
+    fn add_event(&mut self, data: &str, progress: &mut Progress) -> Result<(), Fault> {
         let Some(mut event) = json::read_event::<Event>(data, &EVENTS)? else { return Ok(()) };
         check(&mut event.error)?;
         match &*event.r#type {
@@ -98,7 +98,7 @@ impl Reply for Response {
                 *self = whole;
                 progress.has_ended = true;
             }
-            "error" => return Err(Fault::Reported(json::read(data)?)),
+            "error" => return Err(Fault::Reported(serde_json::from_str(data)?)),
             _ => {}
         }
         progress.has_output |= !event.delta.is_empty();
@@ -113,6 +113,11 @@ impl Reply for Response {
         self.usage.as_ref()?.usage()
     }
 
+    fn is_from_ollama(&self) -> bool {
+        let id = self.id.as_deref().and_then(|id| id.strip_prefix("resp_")).unwrap_or_default();
+        id.parse().is_ok_and(|number: u32| (1_000..1_000_000).contains(&number))
+    }
+
     fn into_completion(mut self, context: &Context<'_>) -> Result<Completion, Fault> {
         check(&mut self.error)?;
         let mut output = self.output.ok_or(Fault::Malformed)?;
@@ -120,7 +125,7 @@ impl Reply for Response {
         let (mut completion, mut remarks, mut is_plain) =
             (Completion::new(""), String::new(), true);
         for raw in &mut output {
-            let item: Item = json::read(raw.get().as_bytes())?;
+            let item: Item = serde_json::from_str(raw.get())?;
             is_plain &=
                 item.phase.is_empty() && matches!(&*item.r#type, "message" | "function_call");
             if item.status == "incomplete" && matches!(reason, "" | "completed") {
@@ -159,7 +164,7 @@ impl Reply for Response {
 fn mend_arguments(call: &mut Box<RawValue>, arguments: &str) -> Result<(), Fault> {
     let mended = arguments_object(arguments);
     if mended != arguments {
-        let mut fields: serde_json::Map<_, _> = json::read(call.get().as_bytes())?;
+        let mut fields: serde_json::Map<_, _> = serde_json::from_str(call.get())?;
         fields.insert("arguments".into(), mended.into());
         *call = serde_json::value::to_raw_value(&fields)?;
     }

@@ -2,7 +2,6 @@
 
 use std::{mem, num::NonZeroUsize};
 
-use fanlane::Usage;
 use fanlane_llm::{Completion, TextSink};
 use serde_json::Value;
 use sse_core::{MessageEvent, SseDecoder, SseEvent};
@@ -20,7 +19,8 @@ const STREAM_GROWTH: usize = 32;
 
 pub(crate) struct Reader<R> {
     form: Form,
-    reply: R,
+    /// The reply so far. One that is not streamed is here only after the [`end`](Self::end).
+    pub(crate) reply: R,
     progress: Progress,
     max_bytes: usize,
     received_bytes: usize,
@@ -93,7 +93,7 @@ impl<R: Reply> Reader<R> {
                 }
                 "[DONE]" => self.progress.has_ended = true,
                 data if data.starts_with(['{', '[']) => {
-                    self.reply.add_event(data.as_bytes(), &mut self.progress)?
+                    self.reply.add_event(&json::mended(data), &mut self.progress)?
                 }
                 // Anything else is a way to keep the connection open.
                 _ => {}
@@ -110,7 +110,7 @@ impl<R: Reply> Reader<R> {
         self.progress.has_ended
     }
 
-    /// Ends the body. Ask for the [usage](Self::usage) only after this.
+    /// Ends the body, and fails unless it was whole.
     pub(crate) fn end(&mut self) -> Result<(), Fault> {
         match &self.form {
             Form::Unknown(_) => Err(Fault::Torn),
@@ -127,11 +127,6 @@ impl<R: Reply> Reader<R> {
                 if self.reply.is_whole(&self.progress) { Ok(()) } else { Err(Fault::Torn) }
             }
         }
-    }
-
-    /// The tokens that the server has reported for the whole call.
-    pub(crate) fn usage(&self) -> Option<Usage> {
-        self.reply.usage()
     }
 
     /// Whether the model is known to have written something.
