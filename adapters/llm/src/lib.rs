@@ -2,7 +2,7 @@
 //!
 //! A model is anything that implements [`Complete`]: a client from `fanlane-providers`, or your
 //! own function through [`from_fn`]. [`llm_task`] asks it for a typed value, and when the reply
-//! will not do, tells it why and asks again.
+//! will not do, tells it why and asks again. An [`Agent`] also calls tools and other agents.
 //!
 //! ```
 //! use fanlane::Runner;
@@ -29,6 +29,7 @@
 
 extern crate alloc;
 
+pub mod agent;
 mod brief;
 mod completion;
 mod error;
@@ -41,6 +42,11 @@ mod schema;
 mod sync;
 mod task;
 
+#[cfg(target_has_atomic = "ptr")]
+pub use agent::BoxAgent;
+#[cfg(feature = "schemars")]
+pub use agent::tool;
+pub use agent::{Agent, AgentError, Answer, LocalBoxAgent, Tool, dynamic_tool};
 pub use brief::Brief;
 pub use completion::{Completion, StopReason};
 pub use error::{ErrorKind, ModelError};

@@ -3,7 +3,7 @@
 use core::fmt;
 use core::time::Duration;
 
-use super::{Label, Rank};
+use super::{Earmark, Label, Rank};
 use crate::clock::{NEVER, Nanos, ReadClock, nanos};
 use crate::{Name, Usage};
 
@@ -56,6 +56,7 @@ pub struct Request<'a> {
     pub(crate) tenant: Option<&'a Name>,
     pub(crate) estimate: Option<&'a Usage>,
     pub(crate) label: Label<'a>,
+    pub(crate) earmark: Option<&'a (Earmark, Usage)>,
     /// When the attempt first had to wait, or `u64::MAX`.
     pub(crate) arrival: u64,
     pub(crate) weight: u32,
@@ -79,6 +80,7 @@ impl<'a> Request<'a> {
             tenant: None,
             estimate: None,
             label: Label::default(),
+            earmark: None,
             arrival: u64::MAX,
             weight: 1,
             borrowed: 0,

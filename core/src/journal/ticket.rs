@@ -257,6 +257,10 @@ impl Holder {
         if let Some(value) = self.candidate.take().filter(|_| is_wanted) {
             let value = value.map_err(|error| self.session.fail(&error))?;
             self.ask(Command::Put(self.put(State::Done, value)));
+            // Work may keep a value for a failure too, and then that stands.
+            if self.effect == Effect::Begun {
+                self.effect = Effect::MayHaveHappened;
+            }
         }
         if self.effect == Effect::Begun {
             // Only an error rules the side effect out.

@@ -228,9 +228,19 @@ impl<E> Failure<E> {
 
     /// Converts the error and keeps the rest.
     pub fn map_err<E2>(self, convert: impl FnOnce(E) -> E2) -> Failure<E2> {
+        self.replace_error(|error, _| error.map(convert))
+    }
+
+    /// Like [`map_err`](Self::map_err), and can also give an error to a failure that has none.
+    /// `replace` is told the reason in whose place an error is displayed.
+    pub fn replace_error<E2>(
+        self,
+        replace: impl FnOnce(Option<E>, Option<&str>) -> Option<E2>,
+    ) -> Failure<E2> {
         let Parts { kind, verdict, error, reason, earlier, output, task, may_have_happened } =
             *self.0;
-        let error = error.map(convert);
+        let last_reason = earlier.as_ref().map_or(&reason, |(_, reason)| reason);
+        let error = replace(error, last_reason.as_deref());
         Failure(Box::new(Parts {
             kind,
             verdict,

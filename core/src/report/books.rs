@@ -2,13 +2,14 @@
 
 use alloc::{collections::BTreeMap, string::String, vec::Vec};
 
+use super::tree::Tree;
 use super::{DryRun, Progress, Stopwatch, Summary, Tally};
 use crate::gate::Ending;
 use crate::{Event, FailureKind, Step};
 
 /// Gates may be keyed by host, so their names have no bound of their own.
 const NAMED_GROUPS: usize = 32;
-const OTHERS: &str = "(others)";
+pub(super) const OTHERS: &str = "(others)";
 
 #[derive(Default)]
 pub(super) struct Books {
@@ -16,12 +17,14 @@ pub(super) struct Books {
     peaks: Peaks,
     kinds: Groups<Group>,
     nested_runs: Group,
+    tree: Tree,
     queue_waits: Groups<Stopwatch>,
     dry_run: Option<DryRun>,
 }
 
 impl Books {
     pub(super) fn record(&mut self, event: &Event<'_>) {
+        self.tree.record(event);
         if event.is_nested_run {
             return self.nested_runs.record(&event.step);
         }
@@ -50,6 +53,7 @@ impl Books {
             total: total.tally(),
             kinds: self.kinds.map(Group::tally),
             nested_runs: self.nested_runs.tally(),
+            tree: self.tree.flatten(),
             queue_waits: self.queue_waits.map(Stopwatch::times),
             dry_run: self.dry_run,
         }

@@ -3,11 +3,13 @@
 mod books;
 mod summary;
 mod table;
+mod tree;
 
 use alloc::boxed::Box;
 use core::fmt;
 
 pub use summary::{Assumed, DryRun, Progress, Summary, Tally, Times};
+pub use tree::Branch;
 
 pub(crate) use summary::Stopwatch;
 pub(crate) use table::{Brief, Table};

@@ -1,8 +1,9 @@
 //! A report's figures, as plain data.
 
-use alloc::{collections::BTreeMap, string::String};
+use alloc::{collections::BTreeMap, string::String, vec::Vec};
 use core::time::Duration;
 
+use super::Branch;
 use crate::histogram::Histogram;
 use crate::{FailureKind, Money, Usage};
 
@@ -39,6 +40,10 @@ pub struct Summary {
     pub kinds: BTreeMap<String, Tally>,
     /// Whole runs that were tasks of others. Their own tasks are in `total`, so these are not.
     pub nested_runs: Tally,
+    /// The nested runs that have a kind, such as agents, each followed by the tasks inside it.
+    /// Sixteen names are told apart at each place, and 256 in all.
+    #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Vec::is_empty"))]
+    pub tree: Vec<Branch>,
     /// The waits at each resource or other gate, by its name. An attempt that was admitted at
     /// once is not in here.
     pub queue_waits: BTreeMap<String, Times>,

@@ -5,12 +5,15 @@ use alloc::{format, vec, vec::Vec};
 use core::fmt::{self, Display};
 use core::time::Duration;
 
-use super::{DryRun, Summary, Tally, Times};
+use super::{Branch, DryRun, Summary, Tally, Times};
 use crate::{Money, Usage};
 
 impl Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind_table())?;
+        if !self.tree.is_empty() {
+            write!(f, "\n\n{}", self.tree_table())?;
+        }
         if !self.queue_waits.is_empty() {
             write!(f, "\n\n{}", self.queue_table())?;
         }
@@ -78,6 +81,19 @@ impl Summary {
         }
         if usage.model_calls == 0 && usage.cost == Money::ZERO {
             table.hide("cost/success");
+        }
+        table
+    }
+
+    fn tree_table(&self) -> impl Display {
+        let mut table = Table::new(["tree", "tasks", "succeeded", "tokens", "cost"]);
+        for Branch { depth, name, kind, tasks, succeeded, usage } in &self.tree {
+            let label = format!("{kind} {}", name.escape_debug());
+            let label = "  ".repeat(*depth) + label.trim();
+            table.add([&label, tasks, succeeded, &usage.total_tokens(), &Brief(Some(usage.cost))]);
+        }
+        if self.total.usage.cost == Money::ZERO {
+            table.hide("cost");
         }
         table
     }

@@ -152,6 +152,7 @@ impl Machine<'_> {
             tenant: policy.tenant.as_ref(),
             estimate: spec.estimate(),
             label: spec.label(),
+            earmark: spec.earmark(),
             arrival: waiting.map_or(u64::MAX, |waiting| waiting.arrival),
             weight: gate.weight(),
             borrowed: attempt.borrowed(gate),

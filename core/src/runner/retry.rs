@@ -30,11 +30,7 @@ pub(super) struct Tally {
 impl Machine<'_> {
     pub(super) fn decide(&mut self, failure: Failure<()>) -> Decision {
         let spec = &self.task.spec;
-        let retries = if spec.once || spec.nested {
-            0
-        } else {
-            spec.retries.unwrap_or(self.run.policy.retries)
-        };
+        let retries = spec.retries_after(failure.kind(), self.run.policy.retries);
         let fallback = spec.fallback_for(failure.kind());
         let (now, timed, patience) =
             (self.run.latest, self.run.policy.timed, self.run.policy.patience);

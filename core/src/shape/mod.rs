@@ -11,6 +11,7 @@ mod nested;
 mod parallel;
 mod pipeline;
 mod race;
+mod revised;
 mod single;
 mod stages;
 mod stop_when;
@@ -22,6 +23,7 @@ pub use iterated::{ExitReason, Iterated};
 pub use parallel::Parallel;
 pub use pipeline::Pipeline;
 pub use race::Race;
+pub use revised::Rejection;
 pub use workflow::Workflow;
 
 /// The shapes' share of [`crate::parts`].
@@ -34,6 +36,7 @@ pub(crate) mod parts {
     pub use super::parallel::{Input, ParallelStream, Tasks};
     pub use super::pipeline::{Journey, Pipe, Staged};
     pub use super::race::{Entrants, FirstOk};
+    pub use super::revised::Revisable;
     pub use super::single::OneTask;
     pub use super::stages::{
         Exit, Fork, Join, NoExit, Repeat, Source, SourceJob, Stage, StageJob, Stages, Then,

@@ -42,7 +42,7 @@ impl<C: Clock> Runner<C> {
     }
 
     /// Turns the deadline of each run into one time for all of them.
-    fn with_one_deadline(self) -> Self {
+    pub(super) fn with_one_deadline(self) -> Self {
         if !self.policy.timed || self.policy.deadline == NEVER {
             return self;
         }
@@ -83,15 +83,7 @@ where
             *this.nesting = Some(Nesting::new(&mut inner.policy, call, cx));
             this.future.set(Some(body(inner.with_one_deadline())));
         }
-        let (Some(nesting), Some(future)) = (this.nesting, this.future.as_mut().as_pin_mut())
-        else {
-            panic!("a nested task has one attempt")
-        };
-        let result = core::task::ready!(nesting.poll(call, || future.poll(cx)));
-        // The future may still hold runs, whose usage is known once they are dropped.
-        this.future.set(None);
-        nesting.pass_usage_up(call);
-        Poll::Ready(result)
+        poll_body(this.future, this.nesting.as_ref().expect("the first poll makes it"), call, cx)
     }
 
     fn signal(self: Pin<&mut Self>, signal: &mut Signal<'_>) {
@@ -99,6 +91,21 @@ where
             self.project().future.set(None);
         }
     }
+}
+
+/// Polls the code of a nested task, and drops it at its end.
+pub(super) fn poll_body<T, E>(
+    mut body: Pin<&mut Option<impl Future<Output = Attempted<T, E>>>>,
+    nesting: &Nesting,
+    call: &mut Call<'_>,
+    cx: &mut Context<'_>,
+) -> Poll<Attempted<T, E>> {
+    let future = body.as_mut().as_pin_mut().expect("a nested task has one attempt");
+    let result = core::task::ready!(nesting.poll(call, || future.poll(cx)));
+    // The future may still hold runs, whose usage is known once they are dropped.
+    body.set(None);
+    nesting.pass_usage_up(call);
+    Poll::Ready(result)
 }
 
 opaque_debug!(NestedFn<C, F, Fut>);

@@ -136,6 +136,13 @@ impl<W> Task<W> {
         self
     }
 
+    /// Marks a side effect that must not be repeated, as if the task had been made by
+    /// [`once`](crate::once).
+    pub fn at_most_once(mut self) -> Self {
+        self.spec.once = true;
+        self
+    }
+
     /// Marks a side effect that the service carries out once for each key. Every attempt finds
     /// the key in its [`Attempt`](crate::Attempt), and a failure says if the work
     /// [may have happened](crate::Failure::may_have_happened). Derive the key from the input, so

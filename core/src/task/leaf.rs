@@ -70,9 +70,7 @@ pub fn once<Fut, T, E>(name: impl Into<Name>, future: Fut) -> Task<Once<Fut>>
 where
     Fut: Future<Output = Result<T, E>>,
 {
-    let mut task = Task::new(name, Once { future: Some(future) });
-    task.spec.once = true;
-    task
+    Task::new(name, Once { future: Some(future) }).at_most_once()
 }
 
 /// What a task's closure `F` takes before the attempt.

@@ -4,7 +4,7 @@ use alloc::{boxed::Box, vec::Vec};
 
 use super::{Backoff, Hedge};
 use crate::clock::Nanos;
-use crate::gate::{GateHandle, Label};
+use crate::gate::{Earmark, GateHandle, Label};
 use crate::seldom::Seldom;
 use crate::{FailureKind, Name, Usage};
 
@@ -39,6 +39,10 @@ pub(crate) struct Rare {
     pub(crate) is_bound: bool,
     /// Whether the work hears of each attempt before it asks its gates.
     pub(crate) is_prepared: bool,
+    /// Whether it is a nested task that is attempted again when its value is rejected.
+    pub(crate) is_revisable: bool,
+    /// With what is to be left in it.
+    pub(crate) earmark: Option<Box<(Earmark, Usage)>>,
     pub(crate) backoff: Option<Backoff>,
     pub(crate) hedge: Option<Hedge>,
     pub(crate) idempotency_key: Option<Name>,
@@ -102,6 +106,24 @@ impl Spec {
     #[inline]
     pub(crate) fn estimate(&self) -> Option<&Usage> {
         self.rare.as_ref()?.estimate.as_ref()
+    }
+
+    #[inline]
+    pub(crate) fn earmark(&self) -> Option<&(Earmark, Usage)> {
+        self.rare.as_ref()?.earmark.as_deref()
+    }
+
+    /// How often it may be tried again after a failure of this `kind`, on a runner with `retries`.
+    pub(crate) fn retries_after(&self, kind: FailureKind, retries: u32) -> u32 {
+        let retries = self.retries.unwrap_or(retries);
+        if kind == FailureKind::Invalid && self.rare.as_ref().is_some_and(|it| it.is_revisable) {
+            // The work hears of its last rejection too, and gives the failure itself.
+            retries.saturating_add(1)
+        } else if self.once || self.nested {
+            0
+        } else {
+            retries
+        }
     }
 
     #[inline]

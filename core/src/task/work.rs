@@ -9,6 +9,7 @@ use core::task::{Context, Poll};
 use core::time::Duration;
 
 pub use super::lookup::{Commit, Committed, Lookup};
+pub use crate::shape::Rejection;
 
 pub(crate) use super::lookup::Sharing;
 

@@ -67,18 +67,8 @@ impl Capacity {
     /// It may be out of date while nobody waits. A smaller total can close a circle, so this may
     /// wake tasks: do not call it under a lock.
     pub fn set_total(&self, total: u64) {
-        self.change_total(|_| total);
-    }
-
-    /// For a total that only falls, so that threads may tell of it in any order.
-    pub(crate) fn lower_total(&self, total: u64) {
-        self.change_total(|old| old.min(total));
-    }
-
-    fn change_total(&self, change: impl FnOnce(u64) -> u64) {
         let out_of_reach: Vec<(Node, bool)> = {
             let mut state = self.0.lock();
-            let total = change(state.total);
             if core::mem::replace(&mut state.total, total) <= total {
                 return;
             }

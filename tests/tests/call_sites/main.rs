@@ -1,6 +1,7 @@
 //! Every entry point inside `tokio::spawn`, over borrowed items, outputs and clients. The
 //! compiler's `Send` check is strictest there, so these are above all tests that it compiles.
 
+mod agents;
 mod cache;
 mod journal;
 mod limits;

@@ -73,6 +73,8 @@ pub(crate) struct DefaultCap {
     pub(crate) tokens: u32,
     /// Whether the provider has refused it as more than the model has room for.
     pub(crate) is_refused: bool,
+    /// Whether it may not be raised, because a provider or a budget has refused a higher one.
+    pub(crate) is_final: bool,
 }
 
 impl Request {
@@ -132,6 +134,17 @@ impl Request {
             _ => self.messages.push(Message::user("").with(part)),
         }
         self
+    }
+
+    /// Many chat templates refuse two turns of the user's in a row.
+    pub(crate) fn add_to_users_turn(&mut self, more: &str) {
+        match self.messages.last_mut() {
+            Some(Message { role: Role::User, text, .. }) => {
+                let gap = if text.is_empty() { "" } else { "\n\n" };
+                text.extend([gap, more]);
+            }
+            _ => self.messages.push(Message::user(more)),
+        }
     }
 
     /// Offers the model a tool.
@@ -253,7 +266,11 @@ impl From<Message> for Request {
             schema: None,
             extra: Map::new(),
             headers: Vec::new(),
-            default_cap: DefaultCap { tokens: Self::DEFAULT_MAX_TOKENS, is_refused: false },
+            default_cap: DefaultCap {
+                tokens: Self::DEFAULT_MAX_TOKENS,
+                is_refused: false,
+                is_final: false,
+            },
             sink: None,
         }
     }

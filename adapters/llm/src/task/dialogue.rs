@@ -3,7 +3,7 @@
 use alloc::{borrow::Cow, format, string::String};
 
 use crate::request::DefaultCap;
-use crate::{Message, ModelInfo, Request, Role};
+use crate::{Message, ModelInfo, Request};
 
 /// The highest that the default cap is raised to for a long answer, which may be a model that
 /// repeats itself.
@@ -22,8 +22,6 @@ pub(super) struct Dialogue<'a> {
     /// The most input tokens that the caller's request takes.
     input_bound: u64,
     cap: DefaultCap,
-    /// Whether the provider has refused a higher default cap.
-    is_cap_final: bool,
     correction: Option<Correction>,
     asked_for_less: bool,
     revision: u32,
@@ -40,7 +38,6 @@ impl<'a> Dialogue<'a> {
             cap: request.default_cap,
             request,
             input_bound,
-            is_cap_final: false,
             correction: None,
             asked_for_less: false,
             revision: 0,
@@ -58,14 +55,7 @@ impl<'a> Dialogue<'a> {
         request.default_cap = self.cap;
         if let Some(Correction { rejected_reply, complaint }) = &self.correction {
             request.messages.extend(rejected_reply.clone());
-            match request.messages.last_mut() {
-                // Many chat templates refuse two turns of the user's in a row.
-                Some(Message { role: Role::User, text, .. }) => {
-                    let gap = if text.is_empty() { "" } else { "\n\n" };
-                    text.extend([gap, &complaint.text]);
-                }
-                _ => request.messages.push(complaint.clone()),
-            }
+            request.add_to_users_turn(&complaint.text);
         }
         request
     }
@@ -89,7 +79,7 @@ impl<'a> Dialogue<'a> {
 
     /// Starts from the cap that the model's other tasks have needed.
     pub(super) fn adopt_cap(&mut self, learned: u32) {
-        if !self.is_cap_final {
+        if !self.cap.is_final {
             self.cap.tokens = self.cap.tokens.max(learned);
         }
     }
@@ -107,7 +97,7 @@ impl<'a> Dialogue<'a> {
     /// Changes the request after a reply was cut off at `cap`, or returns `false` if nothing is
     /// left to try.
     pub(super) fn make_room(&mut self, cap: u32, was_reasoning: bool) -> bool {
-        let raised = if self.request.max_tokens.is_some() || self.is_cap_final {
+        let raised = if self.request.max_tokens.is_some() || self.cap.is_final {
             None
         } else if was_reasoning {
             CAPS_FOR_REASONING.into_iter().find(|&higher| higher > cap)
@@ -138,7 +128,7 @@ impl<'a> Dialogue<'a> {
         if self.request.max_tokens.is_some() || lowered == self.cap || lowered.tokens == 0 {
             return false;
         }
-        (self.cap, self.is_cap_final) = (lowered, true);
+        self.cap = DefaultCap { is_final: true, ..lowered };
         self.revision = self.revision.wrapping_add(1);
         true
     }

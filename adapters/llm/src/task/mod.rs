@@ -2,8 +2,8 @@
 
 mod dialogue;
 mod exchange;
-pub(crate) mod journal;
-mod reader;
+mod journal;
+pub(crate) mod reader;
 mod span;
 mod usage;
 mod work;
@@ -14,7 +14,8 @@ use fanlane::{Name, Task, Work};
 use serde::de::DeserializeOwned;
 
 use crate::{Complete, ModelError, Request};
-use reader::{Reader, read_json, read_text};
+use reader::Reader;
+pub(crate) use usage::bound_of;
 pub(crate) use work::model_task;
 
 /// A task that asks `model` for a `T`, written as JSON. Say in the prompt what the JSON should
@@ -46,7 +47,7 @@ pub fn llm_task<T: DeserializeOwned>(
     model: impl Complete,
     request: impl Into<Request>,
 ) -> Task<impl Work<Output = T, Error = ModelError>> {
-    let reader = Reader { read: read_json, wants_json: true };
+    let reader = Reader::json();
     model_task(name.into(), model, Cow::Owned(request.into()), None, reader)
 }
 
@@ -84,6 +85,6 @@ pub fn text_task(
     model: impl Complete,
     request: impl Into<Request>,
 ) -> Task<impl Work<Output = String, Error = ModelError>> {
-    let reader = Reader { read: read_text, wants_json: false };
+    let reader = Reader::text();
     model_task(name.into(), model, Cow::Owned(request.into()), None, reader)
 }

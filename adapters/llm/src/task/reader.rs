@@ -6,15 +6,35 @@ use alloc::{format, string::String, string::ToString};
 use serde::de::DeserializeOwned;
 
 use crate::extract::without_reasoning;
-use crate::{Completion, ExtractError, Request, StopReason, extract};
+use crate::{Completion, ExtractError, Request, Schema, StopReason, extract};
 
 /// Turns a whole reply into the task's value, or into a complaint.
 pub(crate) struct Reader<T> {
     /// Sees only replies that are [finished](StopReason::Finished) or
     /// [call tools](StopReason::ToolCalls).
-    pub(crate) read: fn(&Request, &Completion) -> Result<T, Complaint>,
+    pub(crate) read: fn(Option<&Schema>, &Completion) -> Result<T, Complaint>,
     /// Whether a correction asks for JSON.
     pub(crate) wants_json: bool,
+}
+
+impl<T> Clone for Reader<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Reader<T> {}
+
+impl<T: DeserializeOwned> Reader<T> {
+    pub(crate) fn json() -> Self {
+        Self { read: read_json, wants_json: true }
+    }
+}
+
+impl Reader<String> {
+    pub(crate) fn text() -> Self {
+        Self { read: read_text, wants_json: false }
+    }
 }
 
 /// Why a reply will not do, in words for the model.
@@ -41,7 +61,7 @@ impl<T> Reader<T> {
     pub(super) fn value(&self, request: &Request, reply: &Completion) -> Result<T, Rejection> {
         match reply.stop {
             StopReason::Finished | StopReason::ToolCalls => {
-                (self.read)(request, reply).map_err(Rejection::Invalid)
+                (self.read)(request.schema.as_ref(), reply).map_err(Rejection::Invalid)
             }
             StopReason::CutOff => Err(Rejection::CutOff),
             StopReason::Declined => Err(Rejection::Declined),
@@ -57,11 +77,11 @@ impl<T> Reader<T> {
 }
 
 /// The one `T` in a reply, checked against the request's schema.
-pub(crate) fn read_json<T: DeserializeOwned>(
-    request: &Request,
+fn read_json<T: DeserializeOwned>(
+    schema: Option<&Schema>,
     reply: &Completion,
 ) -> Result<T, Complaint> {
-    let value = match &request.schema {
+    let value = match schema {
         Some(schema) => schema.extract(answer(reply)?),
         None => extract(answer(reply)?),
     };
@@ -73,7 +93,7 @@ pub(crate) fn read_json<T: DeserializeOwned>(
 }
 
 /// A reply's text, which must not be blank.
-pub(crate) fn read_text(_: &Request, reply: &Completion) -> Result<String, Complaint> {
+fn read_text(_: Option<&Schema>, reply: &Completion) -> Result<String, Complaint> {
     match without_reasoning(answer(reply)?) {
         text if text.trim().is_empty() => Err(Complaint::new("the reply is empty")),
         text => Ok(text.into()),

@@ -4,16 +4,21 @@ use fanlane::work::Call;
 use fanlane::{Money, Usage};
 
 use super::dialogue::Dialogue;
-use crate::{Completion, ErrorKind, ModelError, ModelInfo};
+use crate::{Completion, ErrorKind, ModelError, ModelInfo, Request};
 
 /// Statuses with which a gateway gives up on a model that may still be working.
 const GATEWAY_TIMEOUTS: [u16; 3] = [408, 504, 524];
 
 /// An upper bound for the dialogue's next call.
 pub(super) fn bound(dialogue: &Dialogue<'_>, model: &ModelInfo) -> Usage {
-    let usage = Usage::model_call(dialogue.input_bound(model), dialogue.output_cap().into());
+    bound_of(dialogue.input_bound(model), dialogue.output_cap(), dialogue.request(), model)
+}
+
+/// An upper bound for a call like `request`, of at most these input and output tokens.
+pub(crate) fn bound_of(input: u64, output: u32, request: &Request, model: &ModelInfo) -> Usage {
+    let usage = Usage::model_call(input, output.into());
     // Only an extra field can ask for the dearer cache that lasts an hour.
-    let may_cache_long = !dialogue.request().extra.is_empty();
+    let may_cache_long = !request.extra.is_empty();
     with_cost(usage, model.prices.map(|prices| prices.highest_cost(&usage, may_cache_long)))
 }
 

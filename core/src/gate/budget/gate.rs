@@ -2,8 +2,8 @@
 
 use core::time::Duration;
 
+use super::earmark::Earmarks;
 use super::{Account, Claim, Measure};
-use crate::Name;
 use crate::clock::Nanos;
 use crate::gate::local::{LocalGate, call_and_wake};
 use crate::gate::waitlist::{Limit, Promised, Room, Waitlist};
@@ -11,11 +11,22 @@ use crate::gate::{
     Capacity, Description, Entry, Gate, GateHandle, Outcome, Pass, Refusal, Request,
 };
 use crate::sync::{Arc, Mutex};
+use crate::{Name, Usage};
 
 /// An account with its limit.
 pub(super) struct Funds {
     pub(super) account: Account,
+    pub(super) earmarks: Earmarks,
     limit: u64,
+}
+
+/// A claim, with the earmark that it draws on.
+#[derive(Clone, Copy)]
+pub(super) struct Order {
+    claim: Claim,
+    holder: Option<u64>,
+    /// What is to be left in the earmark.
+    keep: u64,
 }
 
 impl Funds {
@@ -24,50 +35,84 @@ impl Funds {
         self.limit.saturating_sub(self.account.spent())
     }
 
-    /// What is unspent, less the reservations of tasks that wait for an inner run.
+    /// What is unspent and not earmarked.
+    #[inline]
+    fn open(&self) -> u64 {
+        self.unspent().saturating_sub(self.earmarks.total())
+    }
+
+    #[inline]
+    pub(super) fn free(&self) -> u64 {
+        self.open().saturating_sub(self.account.reserved())
+    }
+
+    /// What is open, less the reservations of tasks that wait for an inner run.
     fn within_reach(&self) -> u64 {
-        self.unspent().saturating_sub(self.account.enclosing())
+        self.open().saturating_sub(self.account.enclosing())
+    }
+
+    /// What the order has of its own. Dishonest estimates may have used that up.
+    #[inline]
+    fn earmarked_for(&self, order: &Order) -> u64 {
+        let most = || self.unspent().saturating_sub(self.account.enclosing());
+        order.holder.map_or(0, |holder| self.earmarks.of(holder).min(most()))
+    }
+
+    /// What the order takes from the open funds if its attempt reserves `need`.
+    #[inline]
+    fn beyond_earmark(&self, order: &Order, need: u64) -> u64 {
+        need.saturating_add(order.keep).saturating_sub(self.earmarked_for(order))
     }
 }
 
 impl Limit for Funds {
-    type Claim = Claim;
+    type Claim = Order;
 
     /// A guess that is more than is within reach takes all of that, and so runs alone.
     #[inline]
-    fn amount(&self, claim: &Claim) -> u64 {
-        let most = self.account.demand(claim).map_or(0, |demand| *demand.end());
-        if claim.is_guess() { most.min(self.within_reach()).max(1) } else { most }
+    fn amount(&self, order: &Order) -> u64 {
+        let most = self.account.demand(&order.claim).map_or(0, |demand| *demand.end());
+        let most = self.beyond_earmark(order, most);
+        if order.claim.is_guess() { most.min(self.within_reach()).max(1) } else { most }
     }
 
-    fn least(&self, claim: &Claim) -> u64 {
-        claim.least()
+    fn least(&self, order: &Order) -> u64 {
+        self.beyond_earmark(order, order.claim.least())
     }
 
     #[inline]
-    fn refusal(&self, claim: &Claim, gate: &str, _now: Nanos) -> Option<Refusal> {
-        match self.account.demand(claim) {
-            Ok(demand) if *demand.start() <= self.unspent() => None,
-            Ok(_) => Some(self.account.refusal(gate, claim, self.unspent())),
+    fn refusal(&self, order: &Order, gate: &str, _now: Nanos) -> Option<Refusal> {
+        match self.account.demand(&order.claim) {
+            Ok(demand) if self.beyond_earmark(order, *demand.start()) <= self.open() => None,
+            Ok(_) => {
+                let left = (self.open() + self.earmarked_for(order)).saturating_sub(order.keep);
+                Some(self.account.refusal(gate, &order.claim, left))
+            }
             Err(refusal) => Some(refusal),
         }
     }
 
     #[inline]
-    fn room(&mut self, claim: &Claim, promised: Promised, _now: Nanos) -> Room {
-        let free = self.unspent().saturating_sub(self.account.reserved());
-        let amount = self.amount(claim);
+    fn room(&mut self, order: &Order, promised: Promised, _now: Nanos) -> Room {
+        let (claim, free, amount) = (&order.claim, self.free(), self.amount(order));
         let fits = amount == 0 || promised.amount + u128::from(amount) <= u128::from(free);
+        // A guess may have reserved more than was open, and so a part of the earmark.
+        let unreserved = || self.unspent().saturating_sub(self.account.reserved());
+        let fits = fits && (order.holder.is_none() || claim.least() <= unreserved());
         if fits && self.account.room_for(claim) > promised.waiters { Room::Now } else { Room::Full }
     }
 
-    fn is_out_of_reach(&self, claim: &Claim) -> bool {
-        self.amount(claim) > self.within_reach()
+    fn is_out_of_reach(&self, order: &Order) -> bool {
+        self.amount(order) > self.within_reach()
     }
 
     #[inline]
-    fn admit(&mut self, claim: &Claim, _now: Nanos) -> Pass {
-        self.account.reserve(claim)
+    fn admit(&mut self, order: &Order, _now: Nanos) -> Pass {
+        let pass = self.account.reserve(&order.claim);
+        if let Some(holder) = order.holder {
+            self.earmarks.draw(holder, &pass, order.claim.least(), order.keep);
+        }
+        pass
     }
 }
 
@@ -88,9 +133,44 @@ pub(super) struct Shared {
 
 impl BudgetGate {
     pub(super) fn new(name: &'static str, measure: Measure, limit: u64) -> Self {
-        let waitlist = Mutex::new(Waitlist::new(Funds { account: Account::new(measure), limit }));
+        let funds = Funds { account: Account::new(measure), earmarks: Earmarks::default(), limit };
+        let waitlist = Mutex::new(Waitlist::new(funds));
         let shared = Shared { limit, waitlist, measure, capacity: Capacity::new(limit) };
         Self { name: name.into(), parent: None, shared: Arc::new(shared) }
+    }
+
+    #[inline]
+    fn order(&self, request: &Request<'_>) -> Result<Order, Refusal> {
+        let claim = Claim::new(self.shared.measure, request)?;
+        Ok(match request.earmark {
+            Some((earmark, keep)) => {
+                Order { claim, holder: Some(earmark.meet(self)), keep: self.amount_to_keep(keep) }
+            }
+            None => Order { claim, holder: None, keep: 0 },
+        })
+    }
+
+    fn amount_to_keep(&self, usage: &Usage) -> u64 {
+        if *usage == Usage::ZERO { 0 } else { self.shared.measure.of(usage) }
+    }
+
+    pub(super) fn resize_earmark(&self, holder: u64, usage: &Usage) {
+        self.update(|Waitlist { limit: funds, .. }| {
+            let most = funds.earmarks.of(holder) + funds.free();
+            funds.earmarks.set(holder, self.amount_to_keep(usage).min(most));
+        });
+    }
+
+    /// Tells the search for circles what is `open`. Threads may tell it in any order, so each
+    /// looks again after it has.
+    fn publish(&self, mut open: u64) {
+        loop {
+            self.shared.capacity.set_total(open);
+            let now = self.shared.waitlist.lock().limit.open();
+            if core::mem::replace(&mut open, now) == now {
+                return;
+            }
+        }
     }
 }
 
@@ -106,9 +186,9 @@ impl LocalGate for BudgetGate {
         let mut waitlist = self.shared.waitlist.lock();
         let result = change(&mut waitlist);
         if !waitlist.is_empty() || waitlist.has_wakers() {
-            let unspent = waitlist.limit.unspent();
+            let open = waitlist.limit.open();
             call_and_wake(waitlist, |waitlist| waitlist, |_| ());
-            self.shared.capacity.lower_total(unspent);
+            self.publish(open);
         }
         result
     }
@@ -120,14 +200,22 @@ impl Gate for BudgetGate {
     }
 
     fn enter(&self, request: &mut Request<'_>) -> Entry {
-        match Claim::new(self.shared.measure, request) {
-            Ok(claim) => self.arrive(claim, claim.least(), request),
+        match self.order(request) {
+            Ok(order) if order.holder.is_none() => self.arrive(order, order.claim.least(), request),
+            Ok(order) => {
+                let least = self.shared.waitlist.lock().limit.least(&order);
+                self.arrive(order, least, request)
+            }
             Err(refusal) => Entry::Refuse(refusal),
         }
     }
 
     fn leave(&self, pass: Pass, outcome: &Outcome<'_>) {
-        self.update(|waitlist| waitlist.limit.account.settle(pass, outcome));
+        self.update(|Waitlist { limit: funds, .. }| {
+            let number = pass.0;
+            let charged = funds.account.settle(pass, outcome);
+            funds.earmarks.refund(number, charged);
+        });
     }
 
     fn describe(&self) -> Description {

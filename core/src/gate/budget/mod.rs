@@ -1,6 +1,7 @@
 //! Budgets of tokens, cost and calls.
 
 mod account;
+mod earmark;
 mod gate;
 mod measure;
 
@@ -8,6 +9,7 @@ use core::fmt;
 use core::marker::PhantomData;
 
 pub use account::{Account, Claim};
+pub use earmark::Earmark;
 pub use measure::{Amount, Measure};
 
 use super::GateHandle;
@@ -115,15 +117,9 @@ impl<A: Amount> Budget<A> {
         self.read(Account::reserved)
     }
 
-    /// What is neither spent nor reserved. A parent may have less.
+    /// What is not spent, reserved or [earmarked](Earmark). A parent may have less.
     pub fn remaining(&self) -> A {
-        self.read(|account| {
-            self.gate
-                .shared
-                .limit
-                .saturating_sub(account.spent())
-                .saturating_sub(account.reserved())
-        })
+        A::from_units(self.gate.shared.waitlist.lock().limit.free())
     }
 }
 

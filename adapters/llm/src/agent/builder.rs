@@ -1,0 +1,217 @@
+//! `Agent`, and the settings that go on one.
+
+use alloc::{boxed::Box, string::String, vec::Vec};
+use core::fmt::{self, Display};
+
+use fanlane::{FailureKind, gate::GateHandle};
+use serde_json::{Value, json};
+
+use super::Tool;
+#[cfg(target_has_atomic = "ptr")]
+use super::code::Boxed;
+use super::code::{Code, Hook, LocalBoxed, Model};
+use super::role::{Action, Adjust, Role, ToolSpec};
+use crate::sync::Arc;
+use crate::{Complete, Request, ToolDefinition};
+
+/// A model with tools. It takes turns until it answers, or reaches a [limit](super::Limit).
+///
+/// An agent holds no conversation, so one can make any number of [tasks](Self::task).
+///
+/// ```
+/// use fanlane::Runner;
+/// use fanlane_llm::{Agent, Completion, ModelError, Request, ToolCall, from_fn, tool};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Word {
+///     word: String,
+/// }
+///
+/// let model = from_fn(|request: Request| async move {
+///     Ok::<_, ModelError>(match request.messages.len() {
+///         1 => Completion::new("").calling(ToolCall::new("c1", "count", r#"{"word": "lane"}"#)),
+///         _ => Completion::new("It has 4 letters."),
+///     })
+/// });
+/// let count = tool("count", "Counts letters.", |it: Word| async move { Ok::<_, String>(it.word.len()) });
+/// let (agent, runner) = (Agent::new(&model).tool(count), Runner::untimed());
+///
+/// # futures_lite::future::block_on(async {
+/// let settled = runner.run(agent.text_task(&runner, "spell", "How long is \"lane\"?")).await;
+/// assert_eq!((settled.usage().model_calls, settled.usage().tool_calls), (2, 1));
+/// assert_eq!(settled.into_result().unwrap().value, "It has 4 letters.");
+/// # });
+/// ```
+#[derive(Clone)]
+#[must_use = "an agent does nothing until a runner runs one of its tasks"]
+pub struct Agent<K> {
+    pub(super) role: Role,
+    pub(super) code: K,
+}
+
+/// An agent whose code is boxed and `Send`. See [`Agent::boxed`].
+#[cfg(target_has_atomic = "ptr")]
+pub type BoxAgent<'a> = Agent<Boxed<'a>>;
+
+/// An agent whose code is boxed, and may hold an `Rc`. See [`Agent::boxed_local`].
+pub type LocalBoxAgent<'a> = Agent<LocalBoxed<'a>>;
+
+impl<M: Complete> Agent<Model<M>> {
+    /// An agent with no tools so far.
+    pub fn new(model: M) -> Self {
+        Self { role: Role::default(), code: Model(model) }
+    }
+}
+
+impl<K: Code> Agent<K> {
+    /// Sets the system prompt.
+    pub fn system(mut self, prompt: impl Into<String>) -> Self {
+        self.role.system = Some(prompt.into());
+        self
+    }
+
+    /// Changes the request with which each of its conversations begins, as with
+    /// `|request| request.max_tokens(500)`. The settings hold for every turn.
+    pub fn request(mut self, adjust: impl Fn(Request) -> Request + Send + Sync + 'static) -> Self {
+        self.role.adjustments.push(Arc::from(Box::new(adjust) as Box<Adjust>));
+        self
+    }
+
+    /// Adds a tool.
+    pub fn tool<K2: Code>(mut self, tool: Tool<K2>) -> Agent<(K, K2)> {
+        self.role.tools.push(ToolSpec { slot: self.code.slots(), ..tool.spec });
+        self.with_code(tool.code)
+    }
+
+    /// Adds any number of tools of one type, such as those that a server lists, or an `Option`.
+    pub fn tools<K2: Code>(
+        mut self,
+        tools: impl IntoIterator<Item = Tool<K2>>,
+    ) -> Agent<(K, Vec<K2>)> {
+        let (mut slot, mut all_code) = (self.code.slots(), Vec::new());
+        for Tool { spec, code } in tools {
+            self.role.tools.push(ToolSpec { slot, ..spec });
+            slot += code.slots();
+            all_code.push(code);
+        }
+        self.with_code(all_code)
+    }
+
+    /// Makes this agent a tool of another's. The tool has one argument, `task`, and the subagent
+    /// sees only its own system prompt and that text.
+    pub fn into_tool(self, name: impl Into<String>, description: impl Into<String>) -> Tool<K> {
+        let action = Action::Subagent(Box::new(self.role));
+        Tool { spec: subagent(name.into(), description.into(), action), code: self.code }
+    }
+
+    /// Adds a tool that starts a subagent like this one, which has that tool too.
+    pub fn delegate(mut self, name: impl Into<String>, description: impl Into<String>) -> Self {
+        self.role.tools.push(subagent(name.into(), description.into(), Action::Copy));
+        self
+    }
+
+    /// Asks `hook` before each call by this agent or one below it, with the tool's name and the
+    /// arguments that it would get. On an error the call does not run, and the model is told why.
+    pub fn before_call<F, R: Display>(mut self, hook: F) -> Agent<(K, Hook<F>)>
+    where
+        F: Fn(&str, &Value) -> Result<(), R>,
+    {
+        self.role.hooks.push(self.code.slots());
+        self.with_code(Hook::new(hook))
+    }
+
+    /// Puts each turn behind a gate, as well as the runner's. Tools and subagents do not pass it.
+    pub fn using(mut self, gate: impl AsRef<GateHandle>) -> Self {
+        self.role.gates.push(gate.as_ref().clone());
+        self
+    }
+
+    /// Gives a turn to `model` if it fails in one of the ways in `on`, as
+    /// [`Task::fallback`](fanlane::Task::fallback) does. It replaces an earlier fallback.
+    pub fn fallback<M: Complete>(
+        mut self,
+        on: impl IntoIterator<Item = FailureKind>,
+        model: M,
+    ) -> Agent<(K, Model<M>)> {
+        self.role.fallback = Some((self.code.slots(), on.into_iter().collect()));
+        self.with_code(Model(model))
+    }
+
+    /// The most turns, 25 by default. In the last, the model is asked to answer with what it has.
+    pub fn max_turns(mut self, turns: u32) -> Self {
+        self.role.limits.turns = turns;
+        self
+    }
+
+    /// The most levels of subagents below this one, 5 by default.
+    pub fn max_depth(mut self, levels: u32) -> Self {
+        self.role.limits.depth = levels;
+        self
+    }
+
+    /// The most subagents that are ever started below this one, at any depth; 50 by default.
+    pub fn max_subagents(mut self, subagents: u32) -> Self {
+        self.role.limits.subagents = subagents;
+        self
+    }
+
+    /// The most calls that run in one turn, 32 by default. The model is told of those that do not.
+    pub fn max_calls(mut self, calls: usize) -> Self {
+        self.role.limits.calls = calls;
+        self
+    }
+
+    /// After so many turns in a row that only repeat earlier calls and get the same results, the
+    /// model is asked to answer; 2 by default. Raise it for a tool that is meant to be polled.
+    pub fn max_repeats(mut self, turns: u32) -> Self {
+        self.role.limits.repeats = turns.max(1);
+        self
+    }
+
+    /// The size above which a tool's result is cut, 32,000 by default.
+    pub fn max_result_bytes(mut self, bytes: usize) -> Self {
+        self.role.limits.result_bytes = bytes;
+        self
+    }
+
+    /// Erases the types of its models and tools, so that it can be returned or stored.
+    #[cfg(target_has_atomic = "ptr")]
+    pub fn boxed<'a>(self) -> BoxAgent<'a>
+    where
+        K: Code<Reply: Send + 'a, Call: Send + 'a> + Send + Sync + 'a,
+    {
+        Agent { role: self.role, code: Boxed::new(self.code) }
+    }
+
+    /// Like `boxed`, for code that is not `Send`.
+    pub fn boxed_local<'a>(self) -> LocalBoxAgent<'a>
+    where
+        K: Code<Reply: 'a, Call: 'a> + 'a,
+    {
+        Agent { role: self.role, code: LocalBoxed::new(self.code) }
+    }
+
+    fn with_code<K2>(self, more: K2) -> Agent<(K, K2)> {
+        Agent { role: self.role, code: (self.code, more) }
+    }
+}
+
+fn subagent(name: String, description: String, action: Action) -> ToolSpec {
+    let task = "The whole assignment. The subagent sees nothing else of this conversation.";
+    let parameters = json!({
+        "type": "object",
+        "properties": {"task": {"type": "string", "description": task}},
+        "required": ["task"],
+    });
+    ToolSpec::new(ToolDefinition::new(name, description, parameters), action)
+}
+
+impl<K> fmt::Debug for Agent<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tools = Vec::from_iter(self.role.tools.iter().map(|tool| tool.definition.name()));
+        f.debug_struct("Agent")
+            .field("tools", &tools)
+            .field("limits", &self.role.limits)
+            .finish_non_exhaustive()
+    }
+}

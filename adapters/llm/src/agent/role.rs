@@ -1,0 +1,144 @@
+//! All about an agent but its [code](super::code), and its place in a running tree.
+
+use alloc::{boxed::Box, format, string::String, vec::Vec};
+use core::time::Duration;
+
+use fanlane::{FailureKind, Usage, gate::GateHandle};
+
+use crate::sync::{Arc, Mutex};
+use crate::{Request, ToolDefinition};
+
+pub(super) type Adjust = dyn Fn(Request) -> Request + Send + Sync;
+
+/// Its slots count from that of its model.
+#[derive(Clone, Default)]
+pub(super) struct Role {
+    pub(super) system: Option<String>,
+    pub(super) adjustments: Vec<Arc<Adjust>>,
+    pub(super) tools: Vec<ToolSpec>,
+    pub(super) gates: Vec<GateHandle>,
+    /// The slot of another model, and the failures that turn to it.
+    pub(super) fallback: Option<(usize, Vec<FailureKind>)>,
+    pub(super) hooks: Vec<usize>,
+    pub(super) limits: Limits,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Limits {
+    pub(super) turns: u32,
+    pub(super) depth: u32,
+    pub(super) subagents: u32,
+    pub(super) calls: usize,
+    pub(super) repeats: u32,
+    pub(super) result_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { turns: 25, depth: 5, subagents: 50, calls: 32, repeats: 2, result_bytes: 32_000 }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct ToolSpec {
+    pub(super) definition: ToolDefinition,
+    /// That of its function, or of its subagent's model.
+    pub(super) slot: usize,
+    pub(super) action: Action,
+    pub(super) is_repeatable: bool,
+    pub(super) retries: Option<u32>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) gates: Vec<GateHandle>,
+    pub(super) usage: Usage,
+}
+
+#[derive(Clone)]
+pub(super) enum Action {
+    Function,
+    Subagent(Box<Role>),
+    /// A subagent in the role of its caller.
+    Copy,
+}
+
+impl ToolSpec {
+    pub(super) fn new(definition: ToolDefinition, action: Action) -> Self {
+        Self {
+            definition,
+            slot: 0,
+            action,
+            is_repeatable: false,
+            retries: None,
+            timeout: None,
+            gates: Vec::new(),
+            usage: Usage::tool_call(),
+        }
+    }
+}
+
+impl Role {
+    pub(super) fn tool(&self, name: &str) -> Option<&ToolSpec> {
+        self.tools.iter().find(|tool| tool.definition.name() == name)
+    }
+
+    /// Finds a tool that providers would refuse, here or below, before any turn is paid for.
+    pub(super) fn check_tools(&self) -> Result<(), String> {
+        for (position, tool) in self.tools.iter().enumerate() {
+            let name = tool.definition.name();
+            let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
+            if !(1..=64).contains(&name.len()) || !name.bytes().all(is_plain) {
+                return Err(format!(
+                    "the tool name {name:?} is not 1 to 64 letters, digits, _ or -"
+                ));
+            }
+            if self.tools[..position].iter().any(|other| other.definition.name() == name) {
+                return Err(format!("two tools are named `{name}`"));
+            }
+            let kind = tool.definition.parameters().as_value().get("type");
+            if kind.is_some_and(|kind| kind != "object") {
+                return Err(format!(
+                    "the arguments of `{name}` must be a struct with named fields"
+                ));
+            }
+            if let Action::Subagent(role) = &tool.action {
+                role.check_tools()?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// One running agent.
+pub(super) struct Member<'a, K> {
+    pub(super) name: &'a str,
+    pub(super) role: &'a Role,
+    /// The code of the whole tree.
+    pub(super) code: &'a K,
+    /// The slot of its model in that.
+    pub(super) slot: usize,
+    pub(super) parent: Option<&'a Member<'a, K>>,
+    /// How many subagents have been started below it, at any depth.
+    pub(super) subagents: &'a Mutex<u32>,
+}
+
+impl<K> Member<'_, K> {
+    /// This agent, and then those above it.
+    pub(super) fn lineage(&self) -> impl Iterator<Item = &Self> {
+        core::iter::successors(Some(self), |member| member.parent)
+    }
+
+    /// Counts one more subagent, unless the limits of an agent in the lineage forbid it.
+    pub(super) fn count_subagent(&self) -> Result<(), String> {
+        for (depth, member) in (1..).zip(self.lineage()) {
+            let Limits { depth: max_depth, subagents: most, .. } = member.role.limits;
+            if depth > max_depth {
+                return Err(format!("subagents may go only {max_depth} levels deep"));
+            }
+            if *member.subagents.lock() >= most {
+                return Err(format!("all {most} subagents that are allowed have been started"));
+            }
+        }
+        // A tree is polled as one future, so no other agent has counted in between.
+        self.lineage().for_each(|member| *member.subagents.lock() += 1);
+        Ok(())
+    }
+}

@@ -1,0 +1,98 @@
+use std::collections::BTreeSet;
+use std::future::ready;
+
+use fanlane::testing::MemoryJournal;
+use fanlane_llm::tool;
+use futures_lite::FutureExt;
+
+use super::*;
+
+/// A lead with three workers, each of which makes three calls and answers with their results.
+fn team(clock: &VirtualClock) -> Provider<'static> {
+    Provider::new(clock, |request| {
+        match (request.messages[0].text.parse::<usize>(), turn(request)) {
+            (Err(_), 0) => calls((0..3).map(|n| ("sub", assignment(n)))),
+            (Ok(worker), turn @ 0..3) => calls([("act", number(3 * worker + turn))]),
+            _ => Vec::from_iter(request.messages.iter().flat_map(texts)).join("|").into(),
+        }
+    })
+}
+
+#[test]
+fn a_tree_killed_at_any_moment_pays_again_only_for_the_turns_in_flight() {
+    for half_seconds in (1..34).step_by(2) {
+        let (clock, journal, ran) =
+            (&VirtualClock::new(), MemoryJournal::new(), RefCell::new(Vec::new()));
+        let (model, runner) = (team(clock), clock.runner().journal(&journal));
+        let act = tool("act", "", |Number { n }| {
+            ran.borrow_mut().push(n);
+            async move {
+                clock.sleep(if n == 3 { 60 } else { 1 + n % 2 } * SECOND).await;
+                if n == 6 {
+                    crash()
+                }
+                if n == 0 { Err("no such file") } else { Ok(n) }
+            }
+        });
+        let agent = Agent::new(&model).tool(act.timeout(4 * SECOND)).delegate("sub", "");
+        let run = || runner.run(agent.text_task(&runner, "lead", "Go."));
+
+        let asked_in_time = Cell::new(0);
+        let kill = async {
+            clock.sleep((half_seconds * SECOND / 2).saturating_sub(SECOND)).await;
+            asked_in_time.set(if half_seconds > 1 { model.asked() } else { 0 });
+            clock.sleep(SECOND.min(half_seconds * SECOND / 2)).await;
+        };
+        clock.block_on(async { drop(run().await) }.or(kill));
+        let in_flight = model.asked().saturating_sub(asked_in_time.get()).min(3);
+
+        let answer = clock.block_on(run()).into_result().unwrap().value;
+        assert!(model.asked() <= 14 + in_flight, "killed at {half_seconds}: {}", model.asked());
+        let all = ran.take();
+        assert_eq!((all.len(), BTreeSet::from_iter(all).len()), (9, 9));
+        let again = clock.block_on(run());
+        assert_eq!((again.usage().calls(), &again.result().unwrap().value), (0, &answer));
+    }
+}
+
+#[test]
+fn a_call_that_was_killed_runs_again_only_if_it_is_repeatable() {
+    for is_repeatable in [false, true] {
+        let (clock, journal, runs) = (&VirtualClock::new(), MemoryJournal::new(), Cell::new(0));
+        let model = Provider::calling(clock, &[("send", r#"{"n": 1}"#)]);
+        let send = tool("send", "", |_: Number| async {
+            runs.set(runs.get() + 1);
+            clock.sleep(5 * SECOND).await;
+            Ok::<_, String>("sent")
+        });
+        let agent = Agent::new(&model).tool(if is_repeatable { send.repeatable() } else { send });
+        let runner = clock.runner().journal(&journal);
+        let run = || runner.run(agent.text_task(&runner, "lead", "Go."));
+        clock.block_on(async { drop(run().await) }.or(clock.sleep(3 * SECOND)));
+        let told = texts(&clock.block_on(run()).result().unwrap().transcript[2]).concat();
+        assert_eq!((runs.get(), model.asked()), (1 + u32::from(is_repeatable), 2));
+        assert!(
+            told.contains(if is_repeatable { "sent" } else { "may have taken effect" }),
+            "{told}"
+        );
+    }
+}
+
+#[test]
+fn the_same_call_at_another_place_is_not_taken_from_the_journal() {
+    let (clock, journal, count) = (&VirtualClock::new(), MemoryJournal::new(), Cell::new(0));
+    let model = Provider::new(clock, |request| match turn(request) {
+        0 | 1 => calls([("next", number(0)), ("next", number(0))]),
+        _ => Vec::from_iter(request.messages.iter().flat_map(texts)).concat().into(),
+    });
+    let next = tool("next", "", |_: Number| ready(Ok::<_, String>(count.replace(count.get() + 1))));
+    let (agent, runner) = (Agent::new(&model).tool(next), clock.runner().journal(&journal));
+    let answer = |goal| {
+        clock
+            .block_on(runner.run(agent.text_task(&runner, "lead", goal)))
+            .into_result()
+            .unwrap()
+            .value
+    };
+    assert_eq!(["Go.", "Go on.", "Go."].map(answer), ["0123", "4567", "0123"]);
+}
