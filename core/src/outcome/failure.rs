@@ -253,6 +253,18 @@ impl<E> Failure<E> {
         }))
     }
 
+    /// Moves the error to `place`, and leaves `()` where there was one.
+    #[cold]
+    pub(crate) fn put_error_aside(self, place: &mut Option<E>) -> Failure<()> {
+        self.map_err(|error| *place = Some(error))
+    }
+
+    /// Undoes [`put_error_aside`](Self::put_error_aside).
+    #[cold]
+    pub(crate) fn with_error_from(erased: Failure<()>, place: &mut Option<E>) -> Self {
+        erased.map_err(|()| place.take().expect("the error has been put aside"))
+    }
+
     pub(super) fn split_error(mut self) -> (Failure<Infallible>, Option<E>) {
         let error = self.0.error.take();
         (self.map_err(|_| unreachable!("its error has been taken")), error)

@@ -2,7 +2,7 @@
 
 use core::fmt;
 use core::pin::Pin;
-use core::task::{Context, Poll};
+use core::task::{Context, Poll, ready};
 
 use super::fold::{Flow, Plain, Try};
 use super::outbox::Outbox;
@@ -55,7 +55,11 @@ pub enum Extensible {}
 impl<S: Schedule<Job = J, Output = T, Collected = V>, J, T, V> Batch<S, J, T, Gives<V>> {
     #[inline]
     pub(crate) fn new(schedule: S) -> Self {
-        Self::with_poll(schedule, |batch, cx| batch.poll_all(cx).map(Gives))
+        Self::with_poll(schedule, Self::poll_given)
+    }
+
+    fn poll_given(&mut self, cx: &mut Context<'_>) -> Poll<Gives<V>> {
+        Poll::Ready(Gives(ready!(self.poll_all(cx))))
     }
 }
 
@@ -239,7 +243,7 @@ impl<S, J, T, O> Batch<S, J, T, O> {
 }
 
 impl<S: Schedule<Job = J, Output = T>, J, T, O> Batch<S, J, T, O> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_all(&mut self, cx: &mut Context<'_>) -> Poll<S::Collected> {
         let Self { engine, results, polled, .. } = self;
         if !core::mem::replace(polled, true) {
@@ -274,7 +278,7 @@ impl<S, J, T, V> Future for Batch<S, J, T, Gives<V>> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<V> {
-        (self.poll)(self.get_mut(), cx).map(|Gives(collected)| collected)
+        Poll::Ready(ready!((self.poll)(self.get_mut(), cx)).0)
     }
 }
 

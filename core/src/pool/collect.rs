@@ -24,7 +24,7 @@ impl<T, E> Fallible for Result<T, E> {
     type Ok = T;
     type Err = E;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn into_result(self) -> Self {
         self
     }
@@ -62,7 +62,7 @@ struct UntilError<'a, T, E> {
 }
 
 impl<R: Fallible> Sink<R> for UntilError<'_, R::Ok, R::Err> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn put(&mut self, index: usize, result: R) -> ControlFlow<()> {
         match result.into_result() {
             Ok(value) => self.results.put(index, value),

@@ -182,7 +182,7 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
         if self.schedule.begin_turn(cx).is_pending() {
             return Turn::Yield;
         }
-        self.lanes.set_parent(cx.waker());
+        self.lanes.state.set_parent(cx.waker());
         let turn = self.work(sink, cx);
         if turn == Turn::Yield {
             self.budget = BUDGET;
@@ -192,7 +192,7 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
         turn
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn work<K: Sink<S::Output>>(&mut self, sink: &mut K, cx: &mut Context<'_>) -> Turn {
         let Self { lanes, schedule, started, input, budget } = self;
         if matches!(input, Intake::Dry(Dry::Pending | Dry::Empty)) {
@@ -209,7 +209,7 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
                     }
                     return Turn::Yield;
                 }
-                lanes.vacant(|| schedule.likely_lanes(), cx.waker())
+                lanes.vacant(schedule, cx.waker())
             } else {
                 if lanes.busy() == 0 {
                     match input {
@@ -221,12 +221,20 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
                 if *budget <= 0 {
                     return Turn::Yield;
                 }
-                let due = schedule.due();
-                let may_renew = || match input {
-                    Intake::WakesFirst { has_ended } => mem::take(has_ended),
-                    _ => mem::take(&mut progressed) | schedule.take_progress(),
-                };
-                let Some(woken) = due.or_else(|| lanes.next_woken(may_renew)) else {
+                let mut woken = schedule.due();
+                if woken.is_none() {
+                    woken = lanes.state.next_woken();
+                }
+                if woken.is_none() {
+                    let may_renew = match input {
+                        Intake::WakesFirst { has_ended } => mem::take(has_ended),
+                        _ => mem::take(&mut progressed) | schedule.take_progress(),
+                    };
+                    if may_renew {
+                        woken = lanes.state.next_round();
+                    }
+                }
+                let Some(woken) = woken else {
                     let Intake::WakesFirst { .. } = input else { return Turn::Waiting };
                     *input = Intake::Open;
                     continue;
@@ -282,7 +290,7 @@ impl<S: Schedule<Job = J>, J> Engine<S, J> {
     }
 }
 
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn has_room<S: Schedule>(schedule: &S, sink: &impl Sink<S::Output>, busy: usize) -> bool {
     busy < schedule.limit() && sink.has_room(schedule.limit() - busy)
 }

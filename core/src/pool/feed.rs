@@ -40,7 +40,7 @@ pub struct FromIter<I>(pub(crate) I);
 impl<I: Iterator> Feed for FromIter<I> {
     type Item = I::Item;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self, _cx: &mut Context<'_>) -> Next<I::Item> {
         self.0.next().ok_or(Dry::Done)
     }

@@ -29,7 +29,7 @@ impl<B> Flow<B, B> for Plain {
     type Error = core::convert::Infallible;
     type Output<End> = End;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn state(output: B) -> Result<B, Self::Error> {
         Ok(output)
     }
@@ -43,7 +43,7 @@ impl<B, E> Flow<Result<B, E>, B> for Try {
     type Error = E;
     type Output<End> = Result<End, E>;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn state(output: Result<B, E>) -> Result<B, E> {
         output
     }
@@ -96,14 +96,14 @@ where
     Fut: Future,
     M: Flow<Fut::Output, B>,
 {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn begin(&mut self, index: usize, result: T) {
         let state = self.state.take().expect("the consumer is idle");
         self.consuming.set(Some((self.consumer)(state, index, result)));
     }
 
     /// Polls the running consumer, if there is one.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn resume(&mut self) -> ControlFlow<()> {
         if let Some(Poll::Ready(output)) =
             self.consuming.as_mut().as_pin_mut().map(|f| f.poll(&mut self.cx))
@@ -139,12 +139,12 @@ where
 {
     const IS_CONSUMER: bool = true;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn has_room(&self, free: usize) -> bool {
         self.outbox.has_room(free)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn put(&mut self, index: usize, result: T) -> ControlFlow<()> {
         // An idle consumer has no result waiting for it, so this one jumps no queue.
         if self.state.is_some() && self.outbox.pass_through(index) {

@@ -38,6 +38,11 @@ pub(super) struct Lanes<J> {
     /// Apart from the rest, which saves most pools an allocation.
     first: Block<J>,
     later: Vec<Block<J>>,
+    pub(super) state: LaneState,
+}
+
+/// What does not depend on the jobs' type, so that its code is compiled once.
+pub(super) struct LaneState {
     /// Present once there is a block.
     wakes: Option<Wakes>,
     capacity: usize,
@@ -45,18 +50,7 @@ pub(super) struct Lanes<J> {
     busy: usize,
 }
 
-impl<J> Lanes<J> {
-    #[inline]
-    pub(super) fn new() -> Self {
-        let first = Box::into_pin(Box::default());
-        Self { first, later: Vec::new(), wakes: None, capacity: 0, vacant: NONE, busy: 0 }
-    }
-
-    #[inline]
-    pub(super) fn busy(&self) -> usize {
-        self.busy
-    }
-
+impl LaneState {
     #[inline]
     pub(super) fn set_parent(&mut self, parent: &Waker) {
         if let Some(wakes) = &mut self.wakes {
@@ -64,59 +58,110 @@ impl<J> Lanes<J> {
         }
     }
 
-    /// The next woken lane. When this round has none left, another starts if `may_renew`.
-    #[inline(always)]
-    pub(super) fn next_woken(&mut self, may_renew: impl FnOnce() -> bool) -> Option<usize> {
-        let wakes = self.wakes.as_mut()?;
-        wakes.next().or_else(|| {
-            may_renew().then(|| wakes.take())?;
-            wakes.next()
-        })
+    /// The next lane that was woken before this round began.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn next_woken(&mut self) -> Option<usize> {
+        self.wakes.as_mut()?.next()
     }
 
-    /// Adds a block, which makes four times the lanes or is full, but stays within `most` if it can.
-    #[inline(never)]
-    fn grow(&mut self, most: usize, parent: &Waker) {
-        let wanted = (3 * self.capacity).max(FIRST_BLOCK_BYTES / size_of::<Slot<J>>());
+    /// Begins another round, and gives its first lane.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn next_round(&mut self) -> Option<usize> {
+        let wakes = self.wakes.as_mut()?;
+        wakes.take();
+        wakes.next()
+    }
+
+    /// The length of the next block, which makes four times the lanes or is full, but stays within `most`
+    /// if it can.
+    #[inline]
+    fn block_len(&self, most: usize, slot_bytes: usize) -> usize {
+        let wanted = (3 * self.capacity).max(FIRST_BLOCK_BYTES / slot_bytes);
         let room = if most > self.capacity { most - self.capacity } else { self.capacity };
-        let len = wanted.min(room).clamp(1, LANES);
-        let base = if self.wakes.is_some() { (self.later.len() + 1) * BLOCK } else { 0 };
-        let slots =
-            (1..len + 1).map(|n| Slot::Vacant { next: if n < len { base + n } else { NONE } });
-        let block = Box::into_pin(slots.collect());
-        if let Some(wakes) = &mut self.wakes {
+        wanted.min(room).clamp(1, LANES)
+    }
+
+    /// Counts a new block of `len` lanes, and gives the number of its first. `later` is how many blocks
+    /// there are besides the pool's first.
+    #[inline]
+    fn add_block(&mut self, len: usize, later: usize, parent: &Waker) -> usize {
+        self.vacant = if let Some(wakes) = &mut self.wakes {
             wakes.add_block();
-            self.later.push(block);
+            (later + 1) * BLOCK
         } else {
             self.wakes = Some(Wakes::new(parent));
-            self.first = block;
-        }
+            0
+        };
         self.capacity += len;
-        self.vacant = base;
+        self.vacant
+    }
+}
+
+/// The lane after the one at `offset`, in a block of `len` that begins at `base`.
+#[inline]
+fn next_in_block(base: usize, offset: usize, len: usize) -> usize {
+    if offset + 1 < len { base + offset + 1 } else { NONE }
+}
+
+impl<J> Lanes<J> {
+    #[inline]
+    pub(super) fn new() -> Self {
+        let first = Box::into_pin(Box::default());
+        let state = LaneState { wakes: None, capacity: 0, vacant: NONE, busy: 0 };
+        Self { first, later: Vec::new(), state }
     }
 
-    /// The lane that the next job starts in. `most` is the number of lanes likely to be needed.
-    #[inline(always)]
-    pub(super) fn vacant(&mut self, most: impl FnOnce() -> usize, parent: &Waker) -> Lane<'_, J> {
-        if self.vacant == NONE {
-            self.grow(most(), parent);
+    #[inline]
+    pub(super) fn busy(&self) -> usize {
+        self.state.busy
+    }
+
+    #[inline(never)]
+    fn grow(&mut self, most: usize, parent: &Waker) {
+        let len = self.state.block_len(most, size_of::<Slot<J>>());
+        let base = self.state.add_block(len, self.later.len(), parent);
+        // Collecting an iterator would add a tenth to the code for each type of job.
+        let mut slots = Box::new_uninit_slice(len);
+        for n in 0..len {
+            slots[n].write(Slot::Vacant { next: next_in_block(base, n, len) });
         }
-        self.get(self.vacant).expect("the vacant lane exists")
+        // SAFETY: the loop has written every slot.
+        let block = Box::into_pin(unsafe { slots.assume_init() });
+        if base == 0 {
+            self.first = block;
+        } else {
+            self.later.push(block);
+        }
+    }
+
+    /// The lane that the next job starts in.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub(super) fn vacant(&mut self, schedule: &impl Schedule, parent: &Waker) -> Lane<'_, J> {
+        if self.state.vacant == NONE {
+            self.grow(schedule.likely_lanes(), parent);
+        }
+        let Some(lane) = self.get(self.state.vacant) else {
+            unreachable!("the vacant lane exists")
+        };
+        lane
     }
 
     /// `None` for a number that no lane has.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn get(&mut self, number: usize) -> Option<Lane<'_, J>> {
-        let Self { first, later, wakes, vacant, busy, .. } = self;
+        let Self { first, later, state: LaneState { wakes, vacant, busy, .. } } = self;
         let block = match (number / BLOCK).checked_sub(1) {
             None => first,
-            Some(n) => later.get_mut(n)?,
+            Some(n) if n < later.len() => &mut later.as_mut_slice()[n],
+            Some(_) => return None,
         };
+        if number % BLOCK >= block.len() {
+            return None;
+        }
         // SAFETY: the elements of a pinned slice are pinned. Nothing is moved here, the slot leaves
         // only behind `Pin`, and a block is only ever dropped in place.
-        let slot = unsafe {
-            Pin::new_unchecked(block.as_mut().get_unchecked_mut().get_mut(number % BLOCK)?)
-        };
+        let slot =
+            unsafe { Pin::new_unchecked(&mut block.as_mut().get_unchecked_mut()[number % BLOCK]) };
         Some(Lane { slot, bit: wakes.as_ref()?.bit(number), number, vacant, busy })
     }
 }
@@ -135,14 +180,14 @@ pub(super) struct Lane<'a, J> {
 
 impl<J> Lane<'_, J> {
     /// As [`Lanes::busy`].
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn busy(&self) -> usize {
         *self.busy
     }
 
     /// Takes the schedule's next job and polls it at once. This must be the first vacant lane, and
     /// after `Pending` it is taken.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn start<S: Schedule<Job = J>>(
         &mut self,
         index: usize,
@@ -160,7 +205,7 @@ impl<J> Lane<'_, J> {
         unsafe {
             core::ptr::write(self.slot.as_mut().get_unchecked_mut(), Slot::Busy { index, job });
         }
-        let polled = self.poll(schedule, sink, |_| next);
+        let polled = self.poll(schedule, sink, Some(next));
         if polled.is_pending() {
             *self.vacant = next;
             *self.busy += 1;
@@ -170,25 +215,23 @@ impl<J> Lane<'_, J> {
 
     /// Polls the job, if there is one: a wake may be older than its job's end. After `Ready` this
     /// is the first vacant lane.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn resume<S: Schedule<Job = J>>(
         &mut self,
         schedule: &mut S,
         sink: &mut impl Sink<S::Output>,
     ) -> Polled {
-        self.poll(schedule, sink, |lane| {
-            *lane.busy -= 1;
-            core::mem::replace(lane.vacant, lane.number)
-        })
+        self.poll(schedule, sink, None)
     }
 
-    /// If the job ends, its result goes to `sink`, and `vacate` gives the next vacant lane.
-    #[inline(always)]
+    /// If the job ends, its result goes to `sink`. At a job's first poll its lane still counts as
+    /// vacant, and `next_vacant` is the one that follows it.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll<S: Schedule<Job = J>, K: Sink<S::Output>>(
         &mut self,
         schedule: &mut S,
         sink: &mut K,
-        vacate: impl FnOnce(&mut Self) -> usize,
+        next_vacant: Option<usize>,
     ) -> Polled {
         let SlotRef::Busy { index: &mut index, job } = self.slot.as_mut().project() else {
             return Poll::Pending;
@@ -199,8 +242,13 @@ impl<J> Lane<'_, J> {
             schedule.after_poll();
             return Poll::Pending;
         };
-        let end = |schedule: &mut S| {
-            let next = vacate(self);
+        let mut end = |schedule: &mut S| {
+            let next = if let Some(next) = next_vacant {
+                next
+            } else {
+                *self.busy -= 1;
+                core::mem::replace(self.vacant, self.number)
+            };
             self.slot.set(Slot::Vacant { next });
             schedule.after_poll();
         };

@@ -135,7 +135,7 @@ impl<I: Feed, F: FnMut(I::Item) -> Fut, Fut: Future> Schedule for Map<I, F> {
     type End<B> = B;
     type Collected = Vec<Fut::Output>;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn limit(&self) -> usize {
         self.limit
     }
@@ -149,12 +149,12 @@ impl<I: Feed, F: FnMut(I::Item) -> Fut, Fut: Future> Schedule for Map<I, F> {
         self.items.size_hint().0
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<Fut> {
         self.items.next(cx).map(&mut self.job)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_job(
         &mut self,
         job: Pin<&mut Fut>,

@@ -3,6 +3,9 @@
 //! The futures and streams here hold their `poll` as a function pointer, so that their trait
 //! implementations need no bounds. `join!` stores each future's output type, and inside
 //! `tokio::spawn` rustc cannot prove such bounds again for closures that borrow.
+//!
+//! Generic code is compiled again for each type of job, so what does not depend on that type is kept
+//! apart. Inlining is forced only in optimized builds, since in others it would just copy code.
 
 mod batch;
 mod boxed;

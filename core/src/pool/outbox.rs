@@ -32,7 +32,7 @@ impl<T> Outbox<T> {
 
     /// Whether the result for `index` can go straight to an idle consumer, and if so counts it
     /// as delivered.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn pass_through(&mut self, index: usize) -> bool {
         match &mut self.order {
             None => true,
@@ -44,20 +44,20 @@ impl<T> Outbox<T> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn pop(&mut self) -> Option<(usize, T)> {
         self.ready.pop_front()
     }
 }
 
 impl<T> Sink<T> for Outbox<T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn has_room(&self, free: usize) -> bool {
         self.ready.len() < free.min(MOST_READY)
             && self.order.as_ref().is_none_or(|order| order.held < order.window)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn put(&mut self, index: usize, result: T) -> ControlFlow<()> {
         match &mut self.order {
             None => self.ready.push_back((index, result)),

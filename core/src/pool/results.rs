@@ -12,19 +12,65 @@ const MOST_RESERVED_BYTES: usize = 16 << 20;
 
 const BITS: usize = usize::BITS as usize;
 
-/// A slot is filled if it is below `in_order` or its bit in `early` is set, and only then.
 pub(super) struct Results<T> {
     slots: Vec<MaybeUninit<T>>,
+    filled: Filled,
+    expected: usize,
+}
+
+/// A slot is filled if it is below `in_order` or its bit in `early` is set, and only then. This is
+/// apart from the slots so that it is compiled once.
+#[derive(Default)]
+struct Filled {
     /// How many results arrived in order from the start. Often that is all of them.
     in_order: usize,
     early: Vec<usize>,
-    expected: usize,
+}
+
+impl Filled {
+    /// Notes that the slot at `index` is filled, of `slots` in all.
+    #[inline]
+    fn set(&mut self, index: usize, slots: usize) {
+        if index == self.in_order {
+            self.in_order += 1;
+        } else {
+            if index / BITS >= self.early.len() {
+                self.add_bits(slots);
+            }
+            self.early[index / BITS] |= 1 << (index % BITS);
+        }
+    }
+
+    #[cold]
+    fn add_bits(&mut self, slots: usize) {
+        self.early.resize(slots.div_ceil(BITS), 0);
+    }
+
+    #[inline]
+    fn bits_from(&self, index: usize) -> usize {
+        self.early.get(index / BITS).map_or(0, |bits| bits >> (index % BITS))
+    }
+
+    #[inline]
+    fn first_gap(&self) -> usize {
+        let mut gap = self.in_order;
+        while let filled @ 1.. = self.bits_from(gap).trailing_ones() {
+            gap += filled as usize;
+        }
+        gap
+    }
+
+    /// The next filled slot after `index`, which is the first gap or later.
+    #[inline]
+    fn next_after(&self, index: usize) -> Option<usize> {
+        (index + 1..self.early.len() * BITS).find(|&index| self.bits_from(index) & 1 == 1)
+    }
 }
 
 impl<T> Results<T> {
     #[inline]
     pub(super) fn new() -> Self {
-        Self { slots: Vec::new(), in_order: 0, early: Vec::new(), expected: 0 }
+        Self { slots: Vec::new(), filled: Filled::default(), expected: 0 }
     }
 
     #[inline]
@@ -35,39 +81,34 @@ impl<T> Results<T> {
     #[inline(never)]
     fn make_room(&mut self, index: usize) {
         let least = 2 * index + 4;
-        let trusted = self.expected.min(least.max(MOST_RESERVED_BYTES / size_of::<T>().max(1)));
+        let mut len = self.expected.min(least.max(MOST_RESERVED_BYTES / size_of::<T>().max(1)));
         // Without the memory for all that are expected, the results may still turn out to fit.
-        let is_reserved =
-            index < trusted && self.slots.try_reserve_exact(trusted - self.slots.len()).is_ok();
-        let len = if is_reserved { trusted } else { least };
-        self.slots.resize_with(len, MaybeUninit::uninit);
-    }
-
-    #[cold]
-    fn add_bits(&mut self) {
-        self.early.resize(self.slots.len().div_ceil(BITS), 0);
+        if index >= len || self.slots.try_reserve_exact(len - self.slots.len()).is_err() {
+            len = least;
+            self.slots.reserve_exact(len - self.slots.len());
+        }
+        // SAFETY: there is room for `len` slots, and a `MaybeUninit` needs no value.
+        unsafe { self.slots.set_len(len) };
     }
 
     /// The results up to the first gap. Any after it are dropped.
     #[inline]
     pub(super) fn take(&mut self) -> Vec<T> {
-        let (slots, early) = (mem::take(&mut self.slots), mem::take(&mut self.early));
-        let bits_from = |index: usize| early.get(index / BITS).map_or(0, |it| it >> (index % BITS));
-        let mut len = mem::take(&mut self.in_order);
-        while let filled @ 1.. = bits_from(len).trailing_ones() {
-            len += filled as usize;
+        let filled = mem::take(&mut self.filled);
+        let mut slots = ManuallyDrop::new(mem::take(&mut self.slots));
+        let gap = filled.first_gap();
+        // The later results move up to close the gaps, so that the `Vec` can drop them.
+        let (mut len, mut last) = (gap, gap);
+        while let Some(index) = filled.next_after(last) {
+            slots[len] = mem::replace(&mut slots[index], MaybeUninit::uninit());
+            (len, last) = (len + 1, index);
         }
-        let after_gap = (len..early.len() * BITS).filter(|&index| bits_from(index) & 1 == 1);
-        // SAFETY: these slots are filled, are read once, and lie beyond the length given below.
-        let stragglers =
-            Vec::from_iter(after_gap.map(|at| unsafe { slots[at].assume_init_read() }));
-        let mut slots = ManuallyDrop::new(slots);
         // SAFETY: the first `len` slots are filled, and are no longer ours. `MaybeUninit<T>` has
         // the layout of `T`, so the allocation is that of a `Vec<T>` of this capacity.
         let mut results =
             unsafe { Vec::from_raw_parts(slots.as_mut_ptr().cast(), len, slots.capacity()) };
-        drop(stragglers);
-        if len < mem::take(&mut self.expected) {
+        results.truncate(gap);
+        if gap < mem::take(&mut self.expected) {
             results.shrink_to_fit();
         }
         results
@@ -75,7 +116,7 @@ impl<T> Results<T> {
 }
 
 impl<T> Sink<T> for Results<T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn put(&mut self, index: usize, result: T) -> ControlFlow<()> {
         // Only a lack of memory can interrupt this. With no cleanup to prepare for that, the
         // compiler does not copy a large result through the stack.
@@ -84,14 +125,7 @@ impl<T> Sink<T> for Results<T> {
             self.make_room(index);
         }
         self.slots[index] = result;
-        if index == self.in_order {
-            self.in_order += 1;
-        } else {
-            if index / BITS >= self.early.len() {
-                self.add_bits();
-            }
-            self.early[index / BITS] |= 1 << (index % BITS);
-        }
+        self.filled.set(index, self.slots.len());
         ControlFlow::Continue(())
     }
 }

@@ -65,7 +65,10 @@ impl<W: Work<Output = T, Error = E>, T, E> TaskJob<W, T, E> {
         let mut typed =
             Typed { work: this.work, results: Results { value: None, kept: this.kept } };
         let polled = lane.drive(this.spec, &mut typed, cx.waker());
-        typed.results.restore(polled).map(|result| Settled { record: lane.take_record(), result })
+        match typed.results.restore(polled) {
+            Poll::Ready(result) => Poll::Ready(Settled { record: lane.take_record(), result }),
+            Poll::Pending => Poll::Pending,
+        }
     }
 }
 
@@ -82,61 +85,71 @@ struct Results<'a, T, E> {
 }
 
 impl<T, E> Results<'_, T, E> {
+    #[cold]
     fn kept(&mut self) -> &mut Kept<T, E> {
-        self.kept.get_or_insert_with(|| Box::new(Kept { value: None, error: None }))
+        if self.kept.is_none() {
+            *self.kept = Some(Box::new(Kept { value: None, error: None }));
+        }
+        let Some(kept) = self.kept else { unreachable!("it has just been made") };
+        kept
     }
 
     #[inline]
-    fn erase(&mut self, polled: Poll<Attempted<T, E>>) -> Poll<Erased> {
-        match polled {
-            Poll::Pending => Poll::Pending,
-            Poll::Ready(Ok(value)) => {
+    fn erase(&mut self, result: Attempted<T, E>) -> Erased {
+        match result {
+            Ok(value) => {
                 self.value = Some(value);
-                Poll::Ready(Ok(()))
+                Ok(())
             }
-            Poll::Ready(Err(failure)) => Poll::Ready(Err(self.erase_failure(failure))),
+            Err(failure) => Err(failure.put_error_aside(&mut self.kept().error)),
         }
-    }
-
-    #[cold]
-    fn erase_failure(&mut self, failure: Failure<E>) -> Failure<()> {
-        failure.map_err(|error| self.kept().error = Some(error))
     }
 
     fn erase_lookup(&mut self, polled: Poll<Lookup<T, E>>) -> Poll<Lookup<(), ()>> {
         match core::task::ready!(polled) {
-            Lookup::Found(result) => self.erase(Poll::Ready(result)).map(Lookup::Found),
+            Lookup::Found(result) => Poll::Ready(Lookup::Found(self.erase(result))),
             Lookup::Missed => Poll::Ready(Lookup::Missed),
             Lookup::Skipped => Poll::Ready(Lookup::Skipped),
         }
     }
 
     #[inline(always)]
-    fn restore(mut self, polled: Poll<Erased>) -> Poll<Attempted<T, E>> {
-        match (polled, self.value.take()) {
-            (Poll::Pending, None) => Poll::Pending,
-            (Poll::Ready(Ok(())), Some(value)) => Poll::Ready(Ok(value)),
-            (polled, value) => self.restore_kept(polled, value),
+    fn restore(&mut self, polled: Poll<Erased>) -> Poll<Attempted<T, E>> {
+        match polled {
+            Poll::Pending => {
+                if self.value.is_some() {
+                    self.keep_value();
+                }
+                Poll::Pending
+            }
+            Poll::Ready(Ok(())) => match self.value.take() {
+                Some(value) => Poll::Ready(Ok(value)),
+                None => Poll::Ready(Ok(self.take_kept_value())),
+            },
+            Poll::Ready(Err(failure)) => {
+                Poll::Ready(Err(Failure::with_error_from(failure, &mut self.kept().error)))
+            }
         }
     }
 
     #[cold]
-    fn restore_kept(&mut self, polled: Poll<Erased>, value: Option<T>) -> Poll<Attempted<T, E>> {
-        const PUT_ASIDE: &str = "the machine gives only results that the work has had";
-        let kept = self.kept();
-        if value.is_some() {
-            kept.value = value;
-        }
-        polled.map(|result| match result {
-            Ok(()) => Ok(kept.value.take().expect(PUT_ASIDE)),
-            Err(failure) => Err(failure.map_err(|()| kept.error.take().expect(PUT_ASIDE))),
-        })
+    fn keep_value(&mut self) {
+        self.kept().value = self.value.take();
+    }
+
+    #[cold]
+    fn take_kept_value(&mut self) -> T {
+        let Some(value) = self.kept().value.take() else {
+            unreachable!("the machine gives only results that the work has had")
+        };
+        value
     }
 }
 
 impl<W: Work<Output = T, Error = E>, T, E> AnyWork for Typed<'_, W, T, E> {
     fn poll(&mut self, call: &mut Call<'_>, cx: &mut Context<'_>) -> Poll<Erased> {
-        self.results.erase(self.work.as_mut().poll(call, cx))
+        let result = core::task::ready!(self.work.as_mut().poll(call, cx));
+        Poll::Ready(self.results.erase(result))
     }
 
     fn poll_lookup(&mut self, call: &mut Call<'_>, cx: &mut Context<'_>) -> Poll<Lookup<(), ()>> {

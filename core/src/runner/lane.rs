@@ -48,7 +48,7 @@ impl TaskTable {
         Self { run, rows: Vec::new() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn lane<'a>(&'a mut self, place: Place, clock: &'a dyn ReadClock) -> Lane<'a> {
         if place.lane >= self.rows.len() {
             self.add_rows(place.lane + 1);
@@ -122,14 +122,14 @@ impl Lane<'_> {
     }
 
     /// The record of the task that has just settled.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn take_record(&mut self) -> Record {
         let task = &mut self.row.task;
         task.record.take(mem::take(&mut task.spec.name))
     }
 
     /// Says that the job has ended.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn vacate(&mut self) {
         self.run.concurrency.remove_job(mem::take(&mut self.row.task.is_laneless));
     }

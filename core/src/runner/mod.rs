@@ -5,6 +5,7 @@
 //! `job` is the only part that knows a task's types.
 
 mod admission;
+mod alarm;
 mod attempt;
 mod automatic;
 mod builder;

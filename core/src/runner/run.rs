@@ -1,15 +1,14 @@
 //! A run: one shape's tasks on the pool, with the clock, the deadline and cancellation.
 
-use alloc::{boxed::Box, vec::Vec};
+use alloc::vec::Vec;
 use core::fmt;
 use core::pin::Pin;
 use core::task::{Context, Poll};
-use core::time::Duration;
 
+use super::alarm::Alarm;
 use super::lane::TaskTable;
 use super::{Lane, Record, RunState, Runner};
-use crate::cancel::{Force, Halt};
-use crate::clock::{NEVER, Nanos};
+use crate::cancel::Halt;
 use crate::pool::{Dry, FailFast, Next, Place, Schedule, Streamable, Turn};
 use crate::{Clock, Failure, Settled, Stopped};
 
@@ -45,7 +44,7 @@ pub trait Rest {
     type Collected<V>;
 
     #[doc(hidden)]
-    fn collected<V>(end: Result<V, Stopped<V>>) -> Self::Collected<V>;
+    fn collected<V>(outcomes: V, stopped: Option<Stopped>) -> Self::Collected<V>;
 }
 
 /// The input is at hand, so every item gets an outcome.
@@ -60,8 +59,8 @@ impl Rest for Listed {
     const IS_SETTLED: bool = true;
     type Collected<V> = V;
 
-    fn collected<V>(end: Result<V, Stopped<V>>) -> V {
-        end.unwrap_or_else(Stopped::into_inner)
+    fn collected<V>(outcomes: V, _: Option<Stopped>) -> V {
+        outcomes
     }
 }
 
@@ -69,8 +68,11 @@ impl Rest for Open {
     const IS_SETTLED: bool = false;
     type Collected<V> = Result<V, Stopped<V>>;
 
-    fn collected<V>(end: Result<V, Stopped<V>>) -> Result<V, Stopped<V>> {
-        end
+    fn collected<V>(state: V, stopped: Option<Stopped>) -> Result<V, Stopped<V>> {
+        match stopped {
+            None => Ok(state),
+            Some(Stopped { halt, .. }) => Err(Stopped { halt, state }),
+        }
     }
 }
 
@@ -79,10 +81,7 @@ impl Rest for Open {
 pub struct Run<C, Z, P> {
     pub(crate) plan: P,
     pub(crate) table: TaskTable,
-    clock: C,
-    /// The box is kept for the next sleep.
-    sleep: Option<Pin<Box<Z>>>,
-    sleeps_until: Nanos,
+    alarm: Alarm<C, Z>,
     settles_rest: bool,
 }
 
@@ -90,50 +89,29 @@ impl<C: Clock, P> Run<C, C::Sleep, P> {
     #[inline]
     pub(crate) fn new(runner: &Runner<C>, plan: P) -> Self {
         let table = TaskTable::new(RunState::new(runner.policy.clone()));
-        Self {
-            plan,
-            table,
-            clock: runner.clock.clone(),
-            sleep: None,
-            sleeps_until: NEVER,
-            settles_rest: false,
-        }
+        Self { plan, table, alarm: Alarm::new(runner.clock.clone()), settles_rest: false }
     }
 }
 
 impl<C, Z, P> Run<C, Z, P> {
     pub(crate) fn replan<P2>(self, change: impl FnOnce(P) -> P2) -> Run<C, Z, P2> {
-        let Self { plan, table, clock, sleep, sleeps_until, settles_rest } = self;
-        Run { plan: change(plan), table, clock, sleep, sleeps_until, settles_rest }
+        let Self { plan, table, alarm, settles_rest } = self;
+        Run { plan: change(plan), table, alarm, settles_rest }
     }
 
     /// For a run that has not been polled, and so has no sleep.
     pub(crate) fn reclock<C2: Clock>(self, change: impl FnOnce(C) -> C2) -> Run<C2, C2::Sleep, P> {
-        let Self { plan, table, clock, sleeps_until, settles_rest, .. } = self;
-        Run { plan, table, clock: change(clock), sleep: None, sleeps_until, settles_rest }
+        let Self { plan, table, alarm, settles_rest } = self;
+        Run { plan, table, alarm: Alarm::new(change(alarm.clock)), settles_rest }
     }
 
     pub(crate) fn stopped(&self) -> Option<Stopped> {
-        self.table.run.halt.clone().map(|halt| Stopped { halt, state: () })
+        self.table.run.stopped()
     }
 }
 
-impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P> Run<C, Z, P> {
-    /// Whether the sleep has just ended.
-    #[inline]
-    fn poll_sleep(&mut self, cx: &mut Context<'_>) -> bool {
-        let sleep = self.sleep.as_mut().filter(|_| self.sleeps_until != NEVER);
-        let ended = sleep.is_some_and(|sleep| sleep.as_mut().poll(cx).is_ready());
-        if ended {
-            self.sleeps_until = NEVER;
-            let now = self.table.run.now(&self.clock);
-            self.table.run.timers.expire(now, &mut self.table.run.due);
-            self.table.run.check_deadline();
-        }
-        ended
-    }
-}
-
+// These methods are compiled again for each kind of task, so they leave what they can to `Alarm` and
+// `RunState`.
 impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z, P> {
     type Job = P::Job;
     type Output = P::Output;
@@ -146,12 +124,7 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
     }
 
     fn likely_lanes(&self) -> usize {
-        let most = self
-            .plan
-            .size_hint()
-            .1
-            .and_then(|rest| rest.checked_add(self.table.run.lanes_used + 1));
-        self.table.run.concurrency.reach().min(most.unwrap_or(usize::MAX))
+        self.table.run.likely_lanes(self.plan.size_hint().1)
     }
 
     fn will_collect(&mut self) -> usize {
@@ -159,14 +132,14 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         self.plan.size_hint().0
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<P::Job> {
         self.table.run.check_tokens();
         if self.table.run.halt.is_some() && !self.settles_rest {
             return Err(Dry::Done);
         }
         // A turn holds hundreds of jobs, which is too long for a page if they do real work.
-        if self.clock.poll_turn(cx).is_pending() {
+        if self.alarm.clock.poll_turn(cx).is_pending() {
             return Err(Dry::Pending);
         }
         let next = self.plan.next(cx);
@@ -186,7 +159,7 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         cx: &mut Context<'_>,
     ) -> Poll<P::Output> {
         self.table.run.check_tokens();
-        let mut lane = self.table.lane(place, &self.clock);
+        let mut lane = self.table.lane(place, &self.alarm.clock);
         let polled = self.plan.poll_job(job, &mut lane, cx);
         if polled.is_ready() {
             lane.vacate();
@@ -194,72 +167,33 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         polled
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn after_poll(&mut self) {
-        let run = &mut self.table.run;
-        if run.terms.is_automatic {
-            run.concurrency.set_lanes(run.policy.lanes());
-        }
-        if let Some(lane) = self.table.run.concurrency.hand_over_lane() {
-            self.table.run.due.push_back(lane);
-        }
+        self.table.run.hand_over_lane();
     }
 
     fn end<B>(&mut self, state: B) -> Result<B, Stopped<B>> {
-        match self.table.run.halt.clone() {
-            None => Ok(state),
-            Some(halt) => Err(Stopped { halt, state }),
-        }
+        Open::collected(state, self.stopped())
     }
 
     fn collected(&mut self, results: Vec<P::Output>) -> Self::Collected {
-        P::Rest::collected(self.end(results))
+        P::Rest::collected(results, self.stopped())
     }
 
     #[inline]
     fn begin_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.clock.poll_turn(cx).is_pending() {
+        if self.alarm.clock.poll_turn(cx).is_pending() {
             self.table.run.end_turn(Turn::Yield);
             return Poll::Pending;
         }
-        self.table.run.begin_turn(&self.clock, cx.waker());
-        self.poll_sleep(cx);
+        self.table.run.begin_turn(&self.alarm.clock, cx.waker());
+        self.alarm.poll_sleep(&mut self.table.run, cx);
         Poll::Ready(())
     }
 
     #[inline]
     fn end_turn(&mut self, turn: Turn, cx: &mut Context<'_>) {
-        self.table.run.end_turn(turn);
-        if !matches!(turn, Turn::Waiting | Turn::Yield) {
-            return;
-        }
-        // A turn does not ask a pending input twice, so it takes another to see that it is over.
-        if self.table.run.input.take_if(|dry| *dry == Dry::Pending).is_some()
-            && self.table.run.halt.is_some()
-        {
-            cx.waker().wake_by_ref();
-        }
-        if self.table.run.timers.awaits_reading() {
-            self.table.run.now(&self.clock);
-        }
-        let deadline = if self.table.run.force() == Some(Force::Abort) {
-            NEVER
-        } else {
-            self.table.run.terms.deadline
-        };
-        let at = self.table.run.timers.earliest().min(deadline);
-        if at >= self.sleeps_until {
-            return;
-        }
-        let sleep = self.clock.sleep_until(Duration::from_nanos(at));
-        match &mut self.sleep {
-            Some(old) => old.set(sleep),
-            None => self.sleep = Some(Box::pin(sleep)),
-        }
-        self.sleeps_until = at;
-        if self.poll_sleep(cx) {
-            cx.waker().wake_by_ref();
-        }
+        self.alarm.end_turn(&mut self.table.run, turn, cx);
     }
 
     #[inline]
@@ -280,6 +214,30 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
     #[inline]
     fn close(&mut self) {
         self.table.abandon_all();
+    }
+}
+
+impl RunState {
+    #[inline]
+    fn stopped(&self) -> Option<Stopped> {
+        self.halt.clone().map(|halt| Stopped { halt, state: () })
+    }
+
+    /// `rest` is the most jobs that are still to come.
+    #[inline]
+    fn likely_lanes(&self, rest: Option<usize>) -> usize {
+        let most = rest.and_then(|rest| rest.checked_add(self.lanes_used + 1));
+        self.concurrency.reach().min(most.unwrap_or(usize::MAX))
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn hand_over_lane(&mut self) {
+        if self.terms.is_automatic {
+            self.concurrency.set_lanes(self.policy.lanes());
+        }
+        if let Some(lane) = self.concurrency.hand_over_lane() {
+            self.due.push_back(lane);
+        }
     }
 }
 

@@ -113,12 +113,15 @@ impl<I: Input<Item = Task<W>>, W: Work> Plan for Tasks<I> {
         self.0.size_hint()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<Self::Job> {
-        self.0.next(cx).map(TaskJob::new)
+        match self.0.next(cx) {
+            Ok(task) => Ok(TaskJob::new(task)),
+            Err(dry) => Err(dry),
+        }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_job(
         &mut self,
         job: Pin<&mut Self::Job>,

@@ -244,7 +244,7 @@ impl<I: Input<Item = Item>, Item, S: Stages<Item, Exit: Join<S::Value>>> Plan fo
         self.items.size_hint()
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self, cx: &mut Context<'_>) -> Next<Self::Job> {
         self.items.next(cx).map(|item| Journey {
             trail: Trail::new(self.keep.map(|clone| clone(&item))),
@@ -252,7 +252,7 @@ impl<I: Input<Item = Item>, Item, S: Stages<Item, Exit: Join<S::Value>>> Plan fo
         })
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll_job(
         &mut self,
         journey: Pin<&mut Self::Job>,

@@ -46,7 +46,7 @@ pub enum Flow<V, X, E> {
 }
 
 impl<V, X, E> From<Attempted<V, E>> for Flow<V, X, E> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn from(result: Attempted<V, E>) -> Self {
         result.map_or_else(Self::Failed, Self::Value)
     }
@@ -104,7 +104,7 @@ impl<Item> Trail<Item> {
         Self { item, record: Record::default() }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn settle<T, E>(
         &mut self,
         result: Attempted<T, E>,
@@ -117,7 +117,7 @@ impl<Item> Trail<Item> {
 }
 
 /// Runs one of the user's closures. A panic there fails its item alone.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 fn isolated<R, X, E>(code: impl FnOnce() -> R) -> Flow<R, X, E> {
     catching(code).map_err(between_stages).into()
 }
@@ -143,7 +143,7 @@ impl<Item, E> Stages<Item> for Source<E> {
         SourceJob(Some(item))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(
         &mut self,
         job: Pin<&mut Self::Job>,
@@ -176,7 +176,7 @@ pin_project_lite::pin_project! {
 
 impl<J, W: Work<Output = T, Error = E>, T, E> StageJob<J, W, T, E> {
     /// Moves on to the task that `stage` makes.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn advance<X>(
         mut self: Pin<&mut Self>,
         position: usize,
@@ -212,7 +212,7 @@ pub struct WithItem<F>(pub(super) F);
 impl<Item, V, F: FnMut(V) -> Task<W>, W: Work> Stage<Item, V> for ValueOnly<F> {
     type Work = W;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn task(&mut self, _: Option<&Item>, value: V) -> Task<W> {
         (self.0)(value)
     }
@@ -221,7 +221,7 @@ impl<Item, V, F: FnMut(V) -> Task<W>, W: Work> Stage<Item, V> for ValueOnly<F> {
 impl<Item: Clone, V, F: FnMut(Item, V) -> Task<W>, W: Work> Stage<Item, V> for WithItem<F> {
     type Work = W;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn task(&mut self, item: Option<&Item>, value: V) -> Task<W> {
         (self.0)(item.expect("items are kept").clone(), value)
     }
@@ -249,7 +249,7 @@ where
         StageJob::Before { job: S::begin(item) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(
         &mut self,
         mut job: Pin<&mut Self::Job>,
@@ -295,7 +295,7 @@ where
         StageJob::Before { job: S::begin(item) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(
         &mut self,
         mut job: Pin<&mut Self::Job>,
@@ -341,7 +341,7 @@ where
         S::begin(item)
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn poll(
         &mut self,
         job: Pin<&mut S::Job>,

@@ -4,7 +4,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use super::work::{Attempted, Call, InFlight, Signal, Work};
-use super::{Attempt, Task};
+use super::{Attempt, Spec, Task};
 use crate::{Failure, Name};
 
 /// A task that calls `attempt` for each attempt.
@@ -110,7 +110,7 @@ pin_project_lite::pin_project! {
 impl<I, F, Fut> FromFn<I, F, Fut> {
     #[inline]
     fn task(name: Name, input: I, closure: F) -> Task<Self> {
-        Task::new(name, Self { running: InFlight::default(), closure, input })
+        Task { spec: Spec::new(name), work: Self { running: InFlight::default(), closure, input } }
     }
 }
 

@@ -60,7 +60,7 @@ pub(crate) struct Route {
 }
 
 impl Spec {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(crate) fn new(name: Name) -> Self {
         Self { name, ..Self::default() }
     }

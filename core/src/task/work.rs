@@ -332,26 +332,27 @@ impl<Fut: Future> InFlight<Fut> {
     /// Polls the future of `call`, after making it with `start` if there is none.
     #[inline(always)]
     pub fn poll(
-        self: Pin<&mut Self>,
+        mut self: Pin<&mut Self>,
         call: &Call<'_>,
         cx: &mut Context<'_>,
         start: impl FnOnce() -> Fut,
     ) -> Poll<Fut::Output> {
-        let mut this = self.project();
-        if call.is_hedge {
-            let polled = this.hedge.get_or_insert_with(|| Box::pin(start())).as_mut().poll(cx);
-            if polled.is_ready() {
-                *this.hedge = None;
+        let mut this = self.as_mut().project();
+        let polled = if call.is_hedge {
+            if this.hedge.is_none() {
+                *this.hedge = Some(Box::pin(start()));
             }
-            return polled;
-        }
-        if this.first.is_none() {
-            this.first.set(Some(start()));
-        }
-        let polled =
-            this.first.as_mut().as_pin_mut().map_or(Poll::Pending, |future| future.poll(cx));
+            let Some(future) = this.hedge else { return Poll::Pending };
+            future.as_mut().poll(cx)
+        } else {
+            if this.first.is_none() {
+                this.first.set(Some(start()));
+            }
+            let Some(future) = this.first.as_pin_mut() else { return Poll::Pending };
+            future.poll(cx)
+        };
         if polled.is_ready() {
-            this.first.set(None);
+            self.clear(call.is_hedge);
         }
         polled
     }
@@ -359,10 +360,18 @@ impl<Fut: Future> InFlight<Fut> {
     /// Drops a future on [`Signal::Abort`].
     #[inline]
     pub fn signal(self: Pin<&mut Self>, signal: &Signal<'_>) {
-        match signal {
-            Signal::Abort { is_hedge: true } => *self.project().hedge = None,
-            Signal::Abort { is_hedge: false } => self.project().first.set(None),
-            _ => {}
+        if let Signal::Abort { is_hedge } = signal {
+            self.clear(*is_hedge);
+        }
+    }
+
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    fn clear(self: Pin<&mut Self>, is_hedge: bool) {
+        let mut this = self.project();
+        if is_hedge {
+            *this.hedge = None;
+        } else {
+            this.first.set(None);
         }
     }
 }
