@@ -28,6 +28,7 @@ pages! {
     redis: "docs/redis.md",
     concurrency: "docs/concurrency.md",
     resources: "docs/resources.md",
+    services: "docs/services.md",
     side_effects: "docs/side-effects.md",
     simulation: "docs/simulation.md",
     sweep: "docs/sweep.md",
