@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::fmt;
 
-use super::{Capacity, GateHandle, Pass};
+use super::{Capacity, GateHandle, Pass, Services};
 use crate::Name;
 use crate::sync::Arc;
 
@@ -20,7 +20,9 @@ use crate::sync::Arc;
 #[must_use]
 pub struct Description {
     pub(crate) holds: Holds,
-    pub(crate) paces: bool,
+    pub(super) paces: bool,
+    /// Present for a resource, which judges the services behind it.
+    pub(super) services: Option<Services>,
     /// Whether it is one of a [`Keyed`](super::Keyed) family, so that later tasks may not need it.
     pub(crate) is_keyed: bool,
     pub(super) parent: Option<GateHandle>,
@@ -71,9 +73,8 @@ impl Description {
         Self { holds, address: Some(capacity.address()), ..self }
     }
 
-    /// Says that the gate holds attempts back after a [throttled](super::Ending::Throttled) one, for
-    /// at least the wait given. A throttled task comes straight back to it. For a task that has no
-    /// such gate, the runner adds its own.
+    /// Says that the gate stands for a service, as a [`Resource`](crate::Resource) does. The tasks that
+    /// use it are slowed and paused together, and apart from the runner's others.
     pub fn paces(self) -> Self {
         Self { paces: true, ..self }
     }

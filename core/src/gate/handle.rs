@@ -4,7 +4,8 @@ use alloc::boxed::Box;
 use core::fmt;
 
 use super::convoy::Convoys;
-use super::{Capacity, Description, Gate, Holds};
+use super::resource::stand_in;
+use super::{Capacity, Description, Gate, Holds, Services};
 use crate::sync::Arc;
 
 /// A shared gate, with the weight that a task puts on it. `using` takes anything that lends one.
@@ -26,8 +27,22 @@ impl GateHandle {
         Self::from_box(Box::new(gate))
     }
 
+    /// Shares `gate` as one that lies within `parent`.
+    pub(super) fn within(gate: impl Gate, parent: Option<Self>) -> Self {
+        let (description, gate) = (Description { parent, ..gate.describe() }, Box::new(gate));
+        Self {
+            shared: Arc::new(Shared { description, gate, convoys: Convoys::default() }),
+            weight: 1,
+        }
+    }
+
     fn from_box(gate: Box<dyn Gate>) -> Self {
-        let shared = Shared { description: gate.describe(), gate, convoys: Convoys::default() };
+        let mut description = gate.describe();
+        if core::mem::take(&mut description.paces) {
+            // The controller of its service is in a gate that it lies within.
+            description.parent = Some(stand_in(gate.name(), description.parent.take()));
+        }
+        let shared = Shared { description, gate, convoys: Convoys::default() };
         Self { shared: Arc::new(shared), weight: 1 }
     }
 
@@ -58,9 +73,10 @@ impl GateHandle {
         self.weight
     }
 
+    /// Present for a gate that judges services.
     #[inline]
-    pub(crate) fn paces(&self) -> bool {
-        self.description().paces
+    pub(crate) fn services(&self) -> Option<&Services> {
+        self.description().services.as_ref()
     }
 
     /// The gate's capacity, if that is permits.

@@ -37,7 +37,13 @@ pub(super) trait LocalGate: Clone + Send + 'static {
         });
         match answer {
             Some(answer) => entry(answer),
-            None => Entry::Wait(Box::new(Queued { gate: self.clone(), claim, need, ticket: None })),
+            None => Entry::Wait(Box::new(Queued {
+                gate: self.clone(),
+                claim,
+                need,
+                ticket: None,
+                frees_lane: false,
+            })),
         }
     }
 }
@@ -66,6 +72,7 @@ struct Queued<G: LocalGate> {
     claim: <G::Limit as Limit>::Claim,
     need: u64,
     ticket: Option<Ticket>,
+    frees_lane: bool,
 }
 
 impl<G: LocalGate> Waiter for Queued<G> {
@@ -75,6 +82,7 @@ impl<G: LocalGate> Waiter for Queued<G> {
             waitlist.advance(now);
             let join = || waitlist.join(Applicant::new(self.claim, request), request.rank());
             let ticket = *self.ticket.get_or_insert_with(join);
+            self.frees_lane = waitlist.renew(ticket, request);
             let polled = waitlist.poll(ticket, waker, self.gate.name());
             if polled.is_ok() {
                 self.ticket = None;
@@ -88,6 +96,10 @@ impl<G: LocalGate> Waiter for Queued<G> {
                 Poll::Pending
             }
         }
+    }
+
+    fn frees_lane(&self) -> bool {
+        self.frees_lane
     }
 
     fn need(&self) -> u64 {

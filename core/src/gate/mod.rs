@@ -37,5 +37,5 @@ pub(crate) use convoy::{ConvoyKey, Membership};
 pub(crate) use description::Holds;
 pub(crate) use forecast::Label;
 pub(crate) use request::Terms;
-pub(crate) use resource::runner_pacer;
+pub(crate) use resource::{Services, runner_pacer};
 pub(crate) use waitlist::look_in_at;

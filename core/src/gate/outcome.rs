@@ -3,6 +3,7 @@
 use core::cell::Cell;
 use core::time::Duration;
 
+use super::control::{Fault, History, Trouble};
 use super::{Label, Terms};
 use crate::clock::{Nanos, nanos};
 use crate::report::Assumed;
@@ -43,6 +44,10 @@ pub struct Outcome<'a> {
     pub(crate) started: Nanos,
     pub(crate) ended: Nanos,
     pub(crate) jitter: f32,
+    pub(crate) trouble: Option<Trouble>,
+    pub(crate) history: Option<&'a History>,
+    /// Whether the task passes the gate of a named service, which alone judges it.
+    pub(crate) names_service: bool,
 }
 
 impl<'a> Outcome<'a> {
@@ -64,6 +69,10 @@ impl<'a> Outcome<'a> {
             started: 0,
             ended: 0,
             jitter: 0.0,
+            trouble: matches!(ending, Ending::Throttled(_))
+                .then_some(Trouble::Fault(Fault::Throttled)),
+            history: None,
+            names_service: false,
         }
     }
 

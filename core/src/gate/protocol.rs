@@ -6,6 +6,7 @@ use core::task::{Context, Poll};
 use core::time::Duration;
 
 use super::{Description, Outcome, Request};
+use crate::clock::Nanos;
 use crate::{Failure, FailureKind, Name};
 
 /// A limit that is asked before each attempt and told the outcome after it.
@@ -118,12 +119,18 @@ pub struct Pass(pub u64);
 pub struct Refusal {
     kind: FailureKind,
     reason: Name,
+    /// Present if the run is to give up on a service, which has been failing since this time.
+    pub(crate) failing_since: Option<Nanos>,
 }
 
 impl Refusal {
     /// The task will fail with this kind and reason.
     pub fn new(kind: FailureKind, reason: impl Into<Name>) -> Self {
-        Self { kind, reason: reason.into() }
+        Self { kind, reason: reason.into(), failing_since: None }
+    }
+
+    pub(crate) fn giving_up(kind: FailureKind, reason: impl Into<Name>, since: Nanos) -> Self {
+        Self { failing_since: Some(since), ..Self::new(kind, reason) }
     }
 
     /// The kind of failure that it gives.
@@ -137,6 +144,6 @@ impl Refusal {
     }
 
     pub(crate) fn into_failure<E>(self) -> Failure<E> {
-        Failure::new(self.kind).with_reason(self.reason)
+        Failure::new(self.kind).with_reason(self.reason).without_retry()
     }
 }

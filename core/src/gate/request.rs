@@ -3,6 +3,7 @@
 use core::fmt;
 use core::time::Duration;
 
+use super::control::{History, LONG_PATIENCE, Patience};
 use super::{Earmark, Label, Rank};
 use crate::clock::{NEVER, Nanos, ReadClock, nanos};
 use crate::{Name, Usage};
@@ -17,6 +18,10 @@ pub(crate) struct Terms {
     pub(crate) patience: Duration,
     /// Whether the run leaves it to the gates to find how many calls to keep in flight.
     pub(crate) is_automatic: bool,
+    /// As in [`Patience`].
+    pub(crate) job_began: Nanos,
+    pub(crate) is_default_patience: bool,
+    pub(crate) has_many_tasks: bool,
 }
 
 impl Terms {
@@ -26,7 +31,40 @@ impl Terms {
         deadline: NEVER,
         patience: Duration::from_secs(120),
         is_automatic: false,
+        job_began: 0,
+        is_default_patience: true,
+        has_many_tasks: false,
     };
+
+    pub(crate) fn patience(&self) -> Patience {
+        Patience {
+            span: nanos(self.patience),
+            began: self.job_began,
+            is_default: self.is_default_patience,
+            has_many_tasks: self.has_many_tasks,
+        }
+    }
+
+    /// Makes these the terms of a job with many tasks.
+    pub(crate) fn lengthen(&mut self) {
+        self.has_many_tasks = true;
+        if self.is_default_patience {
+            self.patience = Duration::from_nanos(LONG_PATIENCE);
+        }
+    }
+
+    /// Makes these the terms of a run inside one with the patience `outer`.
+    pub(crate) fn inherit(&mut self, outer: Patience) {
+        if self.is_default_patience {
+            // The two runs need not share a clock.
+            self.job_began = outer.began.min(self.began);
+            (self.patience, self.is_default_patience) =
+                (Duration::from_nanos(outer.span), outer.is_default);
+        }
+        if self.has_many_tasks || outer.has_many_tasks {
+            self.lengthen();
+        }
+    }
 }
 
 /// One attempt's request to one gate.
@@ -65,6 +103,10 @@ pub struct Request<'a> {
     pub(crate) is_retry: bool,
     pub(crate) has_waited: bool,
     pub(crate) avoids_throttling: bool,
+    /// As in a [`Caller`](super::control::Caller).
+    pub(crate) avoids_errors: bool,
+    pub(crate) names_service: bool,
+    pub(crate) history: Option<&'a History>,
     pub(crate) is_inside_holder: bool,
     pub(crate) is_awaited: bool,
 }
@@ -88,6 +130,9 @@ impl<'a> Request<'a> {
             is_retry: false,
             has_waited: false,
             avoids_throttling: false,
+            avoids_errors: false,
+            names_service: false,
+            history: None,
             is_inside_holder: false,
             is_awaited: false,
         }
@@ -222,7 +267,7 @@ impl<'a> Request<'a> {
         Some(self.terms.deadline).filter(|&at| at != NEVER).map(Duration::from_nanos)
     }
 
-    /// How long the run bears with a service that only throttles. See
+    /// How long the run bears with a service that only fails. See
     /// [`Runner::patience`](crate::Runner::patience).
     pub fn patience(&self) -> Duration {
         self.terms.patience

@@ -47,13 +47,21 @@ pub(super) trait Limit: Send + 'static {
     /// When the claim can start, beside the waiters that have been `promised` room.
     fn room(&mut self, claim: &Self::Claim, promised: Promised, now: Nanos) -> Room;
 
+    /// Brings a waiter's claim up to date with its run.
+    fn renew(_claim: &mut Self::Claim, _request: &Request<'_>) {}
+
+    /// As [`Waiter::frees_lane`](super::Waiter::frees_lane).
+    fn frees_lane(&self, _claim: &Self::Claim) -> bool {
+        false
+    }
+
+    /// A random number, if the next waiter is to be drawn by lot.
+    fn lottery(&self) -> Option<u64> {
+        None
+    }
+
     /// Whether the claim cannot fit until some task that itself only waits has ended.
     fn is_out_of_reach(&self, claim: &Self::Claim) -> bool;
-
-    /// Whether a claim that is a retry goes ahead of first attempts.
-    fn favours_retries(&self) -> bool {
-        true
-    }
 
     /// Admits a claim that has room.
     fn admit(&mut self, claim: &Self::Claim, now: Nanos) -> Pass;
@@ -120,6 +128,8 @@ struct Waiting<C> {
     timer: Nanos,
     /// The age of the waiter ahead that it last found absent, and how often in a row.
     absences: (u64, u32),
+    /// Whether it has been told to give up its lane.
+    frees_lane: bool,
     waker: Option<Waker>,
 }
 
@@ -255,12 +265,10 @@ impl<L: Limit> Waitlist<L> {
             joined: self.now,
             timer: NEVER,
             absences: (0, 0),
+            frees_lane: false,
             waker: None,
         };
-        let ticket = self.queue.push(
-            Rank { is_retry: rank.is_retry && self.limit.favours_retries(), ..rank },
-            waiting,
-        );
+        let ticket = self.queue.push(rank, waiting);
         self.set_status(ticket, Status::InLine);
         if self.queue.in_line() > self.max_waiting {
             self.call_ready();
@@ -276,6 +284,14 @@ impl<L: Limit> Waitlist<L> {
             self.set_status(last, Status::Shed);
             self.wake(last);
         }
+    }
+
+    /// Brings a waiter up to date, and says whether it should give up its lane.
+    pub(super) fn renew(&mut self, ticket: Ticket, request: &Request<'_>) -> bool {
+        let waiting = &mut self.queue[ticket];
+        L::renew(&mut waiting.applicant.claim, request);
+        waiting.frees_lane = self.limit.frees_lane(&waiting.applicant.claim);
+        waiting.frees_lane
     }
 
     /// Answers a waiter and removes it, or gives the time by which to poll it again.
@@ -329,6 +345,15 @@ impl<L: Limit> Waitlist<L> {
         }
     }
 
+    /// Wakes every waiter that should now give up its lane.
+    pub(super) fn wake_lane_holders(&mut self) {
+        for (_, waiting) in self.queue.iter_mut() {
+            if !waiting.frees_lane && self.limit.frees_lane(&waiting.applicant.claim) {
+                self.wakers.to_wake.extend(waiting.waker.take());
+            }
+        }
+    }
+
     /// Calls as many waiters as can start, and sees to it that somebody keeps the time.
     pub(super) fn call_waiters(&mut self) {
         let timed = self.call_ready();
@@ -368,6 +393,8 @@ impl<L: Limit> Waitlist<L> {
                 }
                 match self.limit.room(&applicant.claim, self.promised, self.now) {
                     Room::Now => {
+                        let ticket = self.draw_lot().unwrap_or(ticket);
+                        let applicant = self.queue[ticket].applicant;
                         self.call(ticket, &applicant);
                         continue 'next;
                     }
@@ -377,6 +404,13 @@ impl<L: Limit> Waitlist<L> {
             }
             return timed;
         }
+    }
+
+    /// The waiter to call in place of the head, if the limit wants one drawn by lot.
+    fn draw_lot(&mut self) -> Option<Ticket> {
+        let ticket = self.queue.draw(self.limit.lottery()?)?;
+        let claim = self.queue[ticket].applicant.claim;
+        (self.limit.room(&claim, self.promised, self.now) == Room::Now).then_some(ticket)
     }
 
     fn call(&mut self, ticket: Ticket, applicant: &Applicant<L::Claim>) {

@@ -12,14 +12,17 @@ pub enum Verdict {
     Retry,
     /// As [`Retry`](Self::Retry), but no sooner than this. No other task is affected.
     RetryAfter(Duration),
-    /// The service failed, perhaps because of this item, as with an HTTP 5xx or a reset.
+    /// The service failed, perhaps because of this item, as with an HTTP 5xx or a reset. If
+    /// different tasks get it together, the service is paused and they use up no retries.
     Unavailable,
     /// No connection was made, so nothing was sent. The service is down, or the address is wrong.
+    /// A run waits for one that has worked, and for under a minute for one that never has.
     Unreachable,
-    /// Perhaps no call can succeed, and perhaps only this one, as with an HTTP 403 or 404.
+    /// Perhaps no call can succeed, and perhaps only this one, as with an HTTP 403 or 404. The run
+    /// stops if different tasks keep getting it.
     MaybeFatal,
-    /// The service takes no more just now, and perhaps says for how long. All who share it slow
-    /// down. The call shows in the task's attempts but does not use up its retries.
+    /// The service takes no more just now, and perhaps says for how long. This task waits that long.
+    /// If different tasks get it, all who share the service slow down. It uses up no retry.
     Throttled(Option<Duration>),
     /// This input is bad. The task is not retried.
     Fail,
@@ -41,8 +44,8 @@ pub enum FailureKind {
     Error,
     /// The task returned an error with [`Verdict::Stop`].
     Fatal,
-    /// The service went on throttling for longer than the runner's patience, or the task may not
-    /// be repeated.
+    /// The service went on throttling for longer than the runner's patience, it refuses this task
+    /// and takes others, or the task may not be repeated.
     Throttled,
     /// The output did not pass validation.
     Invalid,
@@ -173,7 +176,7 @@ impl<E> Failure<E> {
         self
     }
 
-    /// Sets the reason. With [`Verdict::Stop`], the tasks that are stopped give it too.
+    /// Sets the reason. If the failure leads to the run being stopped, the other tasks give it too.
     #[must_use]
     pub fn with_reason(mut self, reason: impl Into<Name>) -> Self {
         self.0.reason = Some(reason.into());
@@ -268,6 +271,12 @@ impl<E> Failure<E> {
     pub(super) fn split_error(mut self) -> (Failure<Infallible>, Option<E>) {
         let error = self.0.error.take();
         (self.map_err(|_| unreachable!("its error has been taken")), error)
+    }
+
+    /// The same failure, of whatever kind, as one that another attempt would not mend.
+    pub(crate) fn without_retry(mut self) -> Self {
+        self.0.verdict = Verdict::Fail;
+        self
     }
 
     pub(crate) fn verdict(&self) -> Verdict {

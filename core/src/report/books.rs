@@ -1,6 +1,7 @@
 //! From events to figures.
 
 use alloc::{collections::BTreeMap, string::String, vec::Vec};
+use core::time::Duration;
 
 use super::tree::Tree;
 use super::{DryRun, Progress, Stopwatch, Summary, Tally};
@@ -15,6 +16,8 @@ pub(super) const OTHERS: &str = "(others)";
 pub(super) struct Books {
     pub(super) progress: Progress,
     peaks: Peaks,
+    /// The services that are down, and for how long.
+    outages: BTreeMap<String, Duration>,
     kinds: Groups<Group>,
     nested_runs: Group,
     tree: Tree,
@@ -32,7 +35,16 @@ impl Books {
         if let Step::Started { .. } = event.step {
             self.progress.concurrency = self.peaks.add(self.progress.running);
         }
+        if !self.outages.is_empty() && self.progress.waiting + self.progress.running == 0 {
+            self.change_outages(BTreeMap::clear);
+        }
         match event.step {
+            Step::ServiceDown { service, time } => {
+                self.change_outages(|outages| _ = outages.insert(service.into(), time));
+            }
+            Step::ServiceUp { service } => {
+                self.change_outages(|outages| _ = outages.remove(service))
+            }
             Step::Queued | Step::Throttled { .. } | Step::Retrying { .. } => {}
             Step::Replayed => self.dry_run.get_or_insert_default().kept += 1,
             Step::Rehearsed { expected, bound } => {
@@ -44,6 +56,12 @@ impl Books {
             Step::Waited { gate, time } => self.queue_waits.get(gate).record(time),
             _ => self.kinds.get(event.kind).record(&event.step),
         }
+    }
+
+    #[cold]
+    fn change_outages(&mut self, change: impl FnOnce(&mut BTreeMap<String, Duration>)) {
+        change(&mut self.outages);
+        self.progress.down_for = self.outages.values().max().copied();
     }
 
     pub(super) fn summary(&self) -> Summary {

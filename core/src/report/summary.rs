@@ -25,6 +25,9 @@ pub struct Progress {
     /// The most tasks that were `running` at once, among the latest few rounds of attempts. With
     /// [automatic concurrency](crate::Runner::auto_concurrency) this is the number in use.
     pub concurrency: u64,
+    /// Present while tasks wait for a service that is [down](crate::Step::ServiceDown): how long it
+    /// had been failing at its last probe. Of several, this is the longest.
+    pub down_for: Option<Duration>,
 }
 
 /// A [`Report`](crate::Report)'s figures. `Display` gives tables.

@@ -7,11 +7,11 @@ use core::task::{Poll, ready};
 use super::Policy;
 use super::attempt::{AttemptState, End};
 use super::machine::Machine;
-use crate::Usage;
 use crate::clock::NEVER;
 use crate::gate::{Ending, Entry, GateHandle, Holds, Outcome, Pass, Refusal, Request};
 use crate::task::Spec;
 use crate::tree::{Capacity, Holding, Loan};
+use crate::{FailureKind, Usage};
 
 pub(super) enum Admission {
     Granted,
@@ -53,9 +53,16 @@ impl<'a> Gates<'a> {
             }
         }
         let pacer = own_count + policy.gates.len() + route.min(policy.pacers.len().checked_sub(1)?);
-        let is_paced =
-            || policy.gates.iter().any(GateHandle::paces) || spec.gates().any(GateHandle::paces);
-        (from <= pacer && !is_paced()).then_some(pacer)
+        let judges = |gate: &GateHandle| gate.services().is_some();
+        let is_judged = || policy.gates.iter().any(judges) || spec.gates().any(judges);
+        (from <= pacer && !is_judged()).then_some(pacer)
+    }
+
+    /// The gates that apply to this `route` of the task.
+    pub(super) fn all(self, route: usize) -> impl Iterator<Item = &'a GateHandle> {
+        let positions =
+            core::iter::successors(self.next(route, 0), move |at| self.next(route, at + 1));
+        positions.map(move |position| self.at(position))
     }
 }
 
@@ -143,7 +150,7 @@ impl Machine<'_> {
         ask: impl FnOnce(&GateHandle, &mut Request<'_>) -> R,
     ) -> R {
         let (spec, policy, gate) = (&self.task.spec, &*self.run.policy, self.gates().at(position));
-        let waiting = attempt.waiting.as_deref();
+        let (waiting, tally) = (attempt.waiting.as_deref(), self.task.tally());
         let mut request = Request {
             terms: &self.run.terms,
             clock: policy.timed.then_some(self.clock),
@@ -160,6 +167,9 @@ impl Machine<'_> {
             is_retry: self.task.record.attempts > 0 && !attempt.is_hedge,
             has_waited: waiting.is_some_and(|waiting| waiting.has_had_turn),
             avoids_throttling: attempt.is_hedge || spec.avoids_throttling(),
+            avoids_errors: spec.fallback_for(FailureKind::Error).is_some(),
+            names_service: self.names_service(),
+            history: tally.map(|tally| &tally.history),
             is_inside_holder: self.run.is_inside_holder,
             is_awaited: self.is_awaited() || attempt.is_node_open,
         };
@@ -277,7 +287,7 @@ impl Machine<'_> {
         &self,
         attempt: &mut AttemptState,
         (position, pass): (usize, Pass),
-        End { ending, now, jitter }: End,
+        End { ending, now, jitter, trouble }: End,
         lent_out: &[Holding],
     ) {
         let (policy, gate) = (&*self.run.policy, self.gates().at(position));
@@ -307,6 +317,9 @@ impl Machine<'_> {
             started: if ending == Ending::NotStarted { now } else { attempt.started },
             ended: now,
             jitter,
+            trouble,
+            history: self.task.tally().map(|tally| &tally.history),
+            names_service: self.names_service(),
         };
         gate.gate().leave(pass, &outcome);
     }

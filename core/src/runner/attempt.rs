@@ -17,6 +17,7 @@ use super::waiting::Waiting;
 use super::{RunState, Step};
 use crate::cancel::Halt;
 use crate::clock::{NEVER, Nanos};
+use crate::gate::control::Trouble;
 use crate::gate::{Ending, Pass};
 use crate::report::Assumed;
 use crate::seldom::Seldom;
@@ -76,12 +77,13 @@ pub(super) struct End {
     pub(super) ending: Ending,
     pub(super) now: Nanos,
     pub(super) jitter: f32,
+    pub(super) trouble: Option<Trouble>,
 }
 
 impl End {
     #[inline]
     pub(super) fn new(ending: Ending, now: Nanos) -> Self {
-        Self { ending, now, jitter: 0.0 }
+        Self { ending, now, jitter: 0.0, trouble: None }
     }
 }
 
@@ -177,6 +179,7 @@ impl Machine<'_> {
             Ok(Poll::Ready(Ok(()))) => {
                 let now = self.now();
                 self.end_attempt(attempt, End::new(Ending::Answered, now));
+                self.note_success(attempt.started);
                 return Poll::Ready(Ok(()));
             }
             Ok(Poll::Ready(Err(failure))) | Err(failure) => failure,
@@ -209,6 +212,8 @@ impl Machine<'_> {
         let holdings = self.holdings(attempt);
         attempt.is_node_open = true;
         if let Some(node) = &attempt.node {
+            self.run.inherit_patience();
+            node.set_patience(self.run.terms.patience());
             node.open(&self.task.spec.name, self.run.parent(), holdings, None);
         }
     }
@@ -283,7 +288,10 @@ impl Machine<'_> {
             self.cut_short(attempt);
         }
         let (now, jitter) = (self.now(), self.random() as f32);
-        self.end_attempt(attempt, End { ending, now, jitter });
+        // A runner with no clock cannot wait for a service, and so does not judge one.
+        let trouble =
+            Trouble::of(failure.kind(), failure.verdict()).filter(|_| self.run.policy.timed);
+        self.end_attempt(attempt, End { ending, now, jitter, trouble });
         if let Ending::Throttled(wait) = ending {
             self.emit(|| Step::Throttled { wait });
             if let Some(hedge) = self.task.spec.hedge() {

@@ -68,7 +68,7 @@ impl<C: Clock> Runner<C> {
             backoff: Backoff::default(),
             deadline: NEVER,
             ends_at: NEVER,
-            patience: Duration::from_secs(120),
+            patience: None,
             tenant: None,
             priority: None,
             scope: None,
@@ -101,8 +101,10 @@ impl<C: Clock> Runner<C> {
         Runner { clock: BoxClock::new(self.clock), policy: self.policy }
     }
 
-    /// How many tasks of one run are in progress at most, whether they run or wait to retry.
-    /// To bound calls across runs, use a resource.
+    /// How many tasks of one run are in progress at most. To bound calls across runs, use a resource.
+    ///
+    /// A task that waits for its service, or backs off with a [keyed](crate::Keyed) gate, does not count,
+    /// except that a single lane keeps its task and so stays strictly in order.
     ///
     /// # Panics
     /// If `lanes` is 0.
@@ -113,7 +115,7 @@ impl<C: Clock> Runner<C> {
     }
 
     /// How often a task is tried again after an error, a timeout or invalid output. A throttled
-    /// call does not count, but with 0 there is one call whatever happens.
+    /// call does not count, nor does a failure that is the service's, but with 0 there is one call whatever happens.
     pub fn retries(self, retries: u32) -> Self {
         self.with(|policy| policy.retries = retries)
     }
@@ -134,11 +136,14 @@ impl<C: Clock> Runner<C> {
         self.with(|policy| policy.deadline = nanos(deadline))
     }
 
-    /// How long to bear with a service that only throttles; the default is 2 minutes. After that
-    /// long with no success, or when it asks for a longer wait, the run's remaining tasks for
-    /// that service fail at once.
+    /// How long to bear with a service that only fails. After that long with no success, or when it
+    /// asks for a longer wait, the run stops. If it has another service that works, only the tasks
+    /// of this one fail.
+    ///
+    /// The default is an hour for a job that has over 100 tasks or had run for 2 minutes when the
+    /// trouble began, and otherwise 2 minutes. An inner run has that of the run around it.
     pub fn patience(self, patience: Duration) -> Self {
-        self.with(|policy| policy.patience = patience)
+        self.with(|policy| policy.patience = Some(patience))
     }
 
     /// Stops runs when `token` is cancelled or drained. Earlier tokens still apply.

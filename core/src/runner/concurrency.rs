@@ -1,6 +1,6 @@
 //! Which of a run's tasks count against its concurrency.
 //!
-//! A task that waits at a keyed gate gives up its lane, so that tasks with other keys can start. It
+//! A task that waits at a keyed gate or for its service gives up its lane, so that others can start. It
 //! stays in the pool, *laneless*. It needs a lane again before it goes on, and gets one ahead of new
 //! input.
 
@@ -12,11 +12,14 @@ use crate::{Clock, Runner};
 
 /// The most tasks that one run holds beyond its lanes, unless its runner says otherwise.
 const LOOK_AHEAD: usize = 1024;
+/// The same, while one service is paused and reading on finds tasks for another.
+const FURTHEST: usize = 65_536;
 
 impl<C: Clock> Runner<C> {
     /// How many tasks a run may hold beyond its lanes, because they wait without one, as those at a
     /// [keyed](crate::Keyed) gate do. While more wait, it pulls no input. The default is 1,024, and
-    /// no bound for a [`Pool`](crate::Pool::run_tasks).
+    /// no bound for a [`Pool`](crate::Pool::run_tasks). While one service is paused and another works,
+    /// the default grows up to 65,536.
     ///
     /// ```
     /// use core::time::Duration;
@@ -67,6 +70,11 @@ impl Concurrency {
     /// How many it may come to hold.
     pub(super) fn reach(&self) -> usize {
         self.lanes.saturating_add(if self.laneless == 0 { 0 } else { self.look_ahead })
+    }
+
+    /// Lets the run hold twice as many tasks without a lane as it does now.
+    pub(super) fn look_further(&mut self) {
+        self.look_ahead = self.look_ahead.max(FURTHEST.min(2 * self.laneless));
     }
 
     #[inline]

@@ -113,8 +113,22 @@ pub enum Step<'a> {
     Retrying {
         /// How the last attempt failed.
         cause: FailureKind,
-        /// The backoff. After throttling it is zero, and the wait is at a gate.
+        /// The task's own wait. If its service is paused, it then waits at a gate too.
         wait: Duration,
+    },
+    /// The run waits for a service that only fails. This comes with each failed probe.
+    #[non_exhaustive]
+    ServiceDown {
+        /// The name of the service, or else of the resource, or else `"runner"`.
+        service: &'a str,
+        /// How long it has been failing.
+        time: Duration,
+    },
+    /// A service that was down has answered again.
+    #[non_exhaustive]
+    ServiceUp {
+        /// As in `ServiceDown`.
+        service: &'a str,
     },
     /// The task has its outcome.
     #[non_exhaustive]

@@ -79,7 +79,7 @@ impl Machine<'_> {
                 },
                 Phase::Commit => self.take_uncommitted(),
                 Phase::Backoff { until } => {
-                    if !self.has_reached(until) {
+                    if !self.has_backed_off(until) {
                         return Poll::Pending;
                     }
                     self.prepare_attempt();
@@ -104,6 +104,9 @@ impl Machine<'_> {
     /// Enters the first phase of the task, or of its fallback.
     #[inline(always)]
     pub(super) fn start_route(&mut self) {
+        if self.task.spec.service().is_some() {
+            self.find_service();
+        }
         if self.task.spec.is_journaled {
             self.task.spec.has_lookup |= self.run.journal.is_some();
         }
@@ -130,7 +133,7 @@ impl Machine<'_> {
             self.check_route()?;
         }
         let admission = ready!(self.poll_admission(&mut attempts.first))
-            .map_err(|refusal| refusal.into_failure())?;
+            .map_err(|refusal| self.turned_away(refusal))?;
         if let Admission::LookAgain = admission {
             self.task.phase = Phase::Lookup;
         } else {
@@ -149,7 +152,7 @@ impl Machine<'_> {
                 .with_reason("an untimed runner cannot time out or hedge a task"));
         }
         self.refuse_effect_in_replay()?;
-        let is_dead = |service| self.run.dead_services.contains(service);
+        let is_dead = |service| self.run.services.dead.contains(service);
         if spec.service().is_some_and(is_dead) && spec.fallback_for(FailureKind::Fatal).is_some() {
             return Err(Failure::new(FailureKind::Fatal)
                 .with_reason("its service failed fatally earlier in this run"));
@@ -211,7 +214,7 @@ impl Machine<'_> {
         attempts: &mut Attempts,
     ) -> Poll<Failure<()>> {
         let cause = failure.kind();
-        let (failure, wait) = match self.decide(failure) {
+        let (failure, wait) = match self.decide(failure, attempts.first.started) {
             Decision::Settle(failure) => return Poll::Ready(failure),
             Decision::Retry(failure, wait) => {
                 self.task.phase = Phase::Backoff { until: self.run.latest.saturating_add(wait) };

@@ -22,6 +22,7 @@ mod policy;
 mod retry;
 mod run;
 mod scope;
+mod services;
 #[cfg(feature = "serde")]
 mod settings;
 mod settled;

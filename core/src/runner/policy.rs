@@ -30,7 +30,8 @@ pub(crate) struct Policy {
     pub(crate) deadline: Nanos,
     /// When every run must have ended, because the task that they are inside must.
     pub(crate) ends_at: Nanos,
-    pub(crate) patience: Duration,
+    /// Absent for the default, which fits the job.
+    pub(crate) patience: Option<Duration>,
     pub(crate) tenant: Option<Name>,
     pub(crate) priority: Option<i32>,
     /// Present for the runs inside a nested task.
@@ -41,7 +42,7 @@ pub(crate) struct Policy {
     pub(crate) per_tenant: Vec<Arc<FindGate>>,
     /// How many it has added, at the end.
     pub(crate) tenant_gates: usize,
-    /// For tasks with no gate that paces: one for each route, so that a throttled service does
+    /// They judge the tasks that have no resource: one for each route, so that a paused service does
     /// not hold up its fallback. Routes past the last share it.
     pub(crate) pacers: Vec<GateHandle>,
     pub(crate) observers: Vec<Arc<Observer>>,

@@ -144,7 +144,10 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         }
         let next = self.plan.next(cx);
         match next {
-            Ok(_) => self.table.run.concurrency.add_job(),
+            Ok(_) => {
+                self.table.run.concurrency.add_job();
+                self.table.run.count_pulled();
+            }
             Err(dry) => self.table.run.input = Some(dry),
         }
         next
@@ -186,7 +189,11 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
             self.table.run.end_turn(Turn::Yield);
             return Poll::Pending;
         }
+        let is_first = !self.table.run.begun;
         self.table.run.begin_turn(&self.alarm.clock, cx.waker());
+        if is_first {
+            self.table.run.announce(self.plan.size_hint());
+        }
         self.alarm.poll_sleep(&mut self.table.run, cx);
         Poll::Ready(())
     }

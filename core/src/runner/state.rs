@@ -8,6 +8,7 @@ use core::task::Waker;
 use super::Policy;
 use super::concurrency::Concurrency;
 use super::scope::Totals;
+use super::services::RunServices;
 use super::timers::Timers;
 use super::trace::Span;
 use crate::cancel::{Force, Halt, Watch};
@@ -18,7 +19,7 @@ use crate::pool::{Dry, Turn};
 use crate::seldom::Seldom;
 use crate::sync::Arc;
 use crate::tree::{self, Ids, InnerRun, Node};
-use crate::{FailureKind, Name, Usage};
+use crate::{FailureKind, Usage};
 
 /// One run's state. Only the run's own poll touches it, so it needs no lock.
 pub(crate) struct RunState {
@@ -36,8 +37,7 @@ pub(crate) struct RunState {
     pub(super) due: VecDeque<usize>,
     /// One more than the highest lane used.
     pub(super) lanes_used: usize,
-    /// The services that have given a `Verdict::Stop`.
-    pub(super) dead_services: Vec<Name>,
+    pub(super) services: RunServices,
     /// The last time read.
     pub(super) latest: Nanos,
     /// Whether no foreign code has run since.
@@ -78,7 +78,7 @@ impl RunState {
             ids: Ids::default(),
             due: VecDeque::new(),
             lanes_used: 0,
-            dead_services: Vec::new(),
+            services: RunServices::default(),
             latest: 0,
             is_time_fresh: false,
             inner: None,
@@ -105,7 +105,11 @@ impl RunState {
         let (run, began) = (tree::next_number(), self.now(clock));
         let deadline = self.policy.ends_at.min(began.saturating_add(self.policy.deadline));
         let is_automatic = self.policy.automatic.is_some();
-        self.terms = Terms { run, began, deadline, is_automatic, patience: self.policy.patience };
+        self.terms =
+            Terms { run, began, deadline, is_automatic, job_began: began, ..Terms::DEFAULT };
+        if let Some(patience) = self.policy.patience {
+            (self.terms.patience, self.terms.is_default_patience) = (patience, false);
+        }
         self.ids = Ids::starting_at(run);
         if !self.policy.per_tenant.is_empty() {
             Arc::make_mut(&mut self.policy).add_tenant_gates();

@@ -88,6 +88,12 @@ impl TaskState {
         self.extras.as_deref_mut()
     }
 
+    /// How this route has failed so far, if it has.
+    #[inline]
+    pub(super) fn tally(&self) -> Option<&Tally> {
+        self.extras.as_ref().map(|extras| &extras.tally)
+    }
+
     #[inline]
     pub(super) fn leads(&self) -> &[Capacity] {
         self.extras.as_ref().map_or(&[], |extras| &extras.leads)

@@ -145,9 +145,15 @@ impl Machine<'_> {
         else {
             unreachable!("the caller has seen that it waits at a gate")
         };
+        if self.run.must_ask_again_for_patience() {
+            self.waker.wake_by_ref();
+        }
         let cx = &mut Context::from_waker(self.waker);
         let polled = self.ask(attempt, position, |_, request| waiter.poll(request, cx));
         let frees_lane = is_queue && self.frees_lane(position, &*waiter);
+        if waiter.frees_lane() {
+            self.run.note_pause();
+        }
         waiting_of(attempt).blocker = Some(Blocker::Gate { position, waiter, is_queue });
         let Poll::Ready(entry) = polled else {
             waiting_of(attempt).has_slept = true;
@@ -344,7 +350,10 @@ impl Machine<'_> {
     }
 
     fn frees_lane(&self, position: usize, waiter: &dyn Waiter) -> bool {
-        self.gates().at(position).description().is_keyed || waiter.frees_lane()
+        let gate = self.gates().at(position);
+        // A single lane stays in order whatever its service does.
+        let stays_in_order = self.run.policy.concurrency == 1 && gate.services().is_some();
+        gate.description().is_keyed || (waiter.frees_lane() && !stays_in_order)
     }
 
     /// Lets the run start another task while this one waits.
@@ -414,9 +423,12 @@ impl Machine<'_> {
         };
         let time = self.now().saturating_sub(waiting.since);
         self.task.record.queued = self.task.record.queued.saturating_add(time);
-        // A wait for a lane counts for the gate that the lane was given up at.
-        if let Some(position) = position.or(waiting.contended.last().copied()) {
-            let gate = self.gates().at(position).gate();
+        // A wait for a lane counts for the gate that the lane was given up at, or after a backoff
+        // for the first.
+        let position = position.or(waiting.contended.last().copied());
+        let gates = self.gates();
+        let gate = position.map(|at| gates.at(at)).or_else(|| gates.all(self.task.route).next());
+        if let Some(gate) = gate.map(GateHandle::gate) {
             self.emit(|| Step::Waited { gate: gate.name(), time: Duration::from_nanos(time) });
         }
     }

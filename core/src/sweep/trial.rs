@@ -109,11 +109,12 @@ impl<'a, C: Clock, F, A> Bench<'a, C, F, A> {
                 units.len()
             ));
         }
-        if let Some(gate) = policy.gates.iter().find(|gate| gate.paces()) {
+        if let Some(gate) = policy.gates.iter().find(|gate| gate.services().is_some()) {
             return Err(inherited(gate));
         }
         let named = units.iter().flat_map(|unit| unit.spec.gates());
-        let mut pacing: Vec<GateHandle> = named.filter(|gate| gate.paces()).cloned().collect();
+        let mut pacing: Vec<GateHandle> =
+            named.filter(|gate| gate.services().is_some()).cloned().collect();
         pacing.sort_unstable_by_key(address);
         pacing.dedup_by_key(|gate| address(gate));
         let is_named_again =

@@ -75,6 +75,13 @@ impl Spec {
         self.rare.get_or_insert_default()
     }
 
+    /// Puts a new gate ahead of the others, so that it is asked first.
+    pub(crate) fn add_first_gate(&mut self, gate: GateHandle) {
+        if let Some(second) = self.gate.replace(gate) {
+            self.rare_mut().more_gates.insert(0, second);
+        }
+    }
+
     /// Naming a gate again only changes its weight.
     #[inline]
     pub(crate) fn add_gate(&mut self, gate: GateHandle) {

@@ -8,6 +8,7 @@ use core::task::Waker;
 
 use super::{Capacity, TaskId, deadlock, loan, next_number};
 use crate::Name;
+use crate::gate::control::Patience;
 use crate::sync::{Arc, Mutex};
 
 /// An attempt with runs inside it, or a task that waits. Its task must [`close`](Self::close) it.
@@ -38,6 +39,8 @@ pub(super) struct State {
     /// The inner runs that have some other task, which will end by itself.
     pub(super) busy_runs: usize,
     pub(super) order: Option<Order>,
+    /// That of the task's run, which the runs inside it take over.
+    patience: Option<Patience>,
 }
 
 /// Something that a task has and others may wait for: permits, a reservation, or the lead of a
@@ -103,6 +106,14 @@ impl Node {
             state: Mutex::default(),
             journals: Mutex::default(),
         }))
+    }
+
+    pub(crate) fn patience(&self) -> Option<Patience> {
+        self.state.lock().patience
+    }
+
+    pub(crate) fn set_patience(&self, patience: Patience) {
+        self.state.lock().patience = Some(patience);
     }
 
     /// Fills the node in and links it into the tree. That may close a circle.

@@ -273,6 +273,18 @@ impl<T> Queue<T> {
         self.by_age.last_key_value().map(|(_, &index)| Ticket(index))
     }
 
+    /// The waiter in line that the random number `lot` falls on: one on its first attempt, if any is.
+    pub(crate) fn draw(&self, lot: u64) -> Option<Ticket> {
+        let draw_among = |is_first_attempt| {
+            let is_drawn = move |waiter: &Waiter<T>| {
+                waiter.is_in_line && waiter.position.0 == is_first_attempt
+            };
+            let drawn = || self.waiters.iter().filter(move |(_, waiter)| is_drawn(waiter));
+            drawn().nth(lot.checked_rem(drawn().count() as u64)? as usize)
+        };
+        draw_among(true).or_else(|| draw_among(false)).map(|(index, _)| Ticket(index))
+    }
+
     /// The waiter to turn away when too many wait: the last, at the lowest priority, of the tenant
     /// that has the most in line.
     pub(crate) fn last_of_longest(&self) -> Option<Ticket> {

@@ -1,6 +1,7 @@
 //! Everything at once: runs that are throttled, left unpolled and dropped, on changing limits.
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 use std::time::Duration;
 
 use fanlane::{FailureKind, Rate, Resource, Usage, Verdict, task};
@@ -16,8 +17,6 @@ struct Service {
     resource: Resource,
     random: RefCell<Rng>,
     refusals: f64,
-    /// The end of the longest wait that the client has been told of.
-    closed_until: Cell<Duration>,
 }
 
 impl Service {
@@ -25,22 +24,23 @@ impl Service {
         self.random.borrow_mut().u64(..below)
     }
 
-    async fn call(&self) -> Result<(), Busy> {
-        assert!(self.world.now() >= self.closed_until.get(), "a call came before its time");
+    /// `not_before` is the end of the wait that this task was last asked for.
+    async fn call(&self, not_before: Rc<Cell<Duration>>) -> Result<(), Busy> {
+        assert!(self.world.now() >= not_before.get(), "a call came before its time");
         assert!(self.resource.in_use() <= PERMITS as usize);
         self.world.after(millis(self.draw(4) * self.draw(300)), async {}).await;
         if self.random.borrow_mut().f64() >= self.refusals {
             return Ok(());
         }
         let wait = Some(millis(self.draw(3_000))).filter(|_| self.draw(2) == 0);
-        let until = self.world.now() + wait.unwrap_or_default();
-        self.closed_until.set(self.closed_until.get().max(until));
+        not_before.set(self.world.now() + wait.unwrap_or_default());
         Err(wait)
     }
 
     async fn run(&self) {
         let job = |_| {
-            task("job", |_| self.call())
+            let not_before = Rc::new(Cell::default());
+            task("job", move |_| self.call(not_before.clone()))
                 .classify(|wait| Verdict::Throttled(*wait))
                 .usage(|_| Usage::tokens(self.draw(200)))
                 .estimate(Usage::tokens(self.draw(200)))
@@ -81,7 +81,6 @@ fn every_run_ends_within_the_limits_and_leaves_nothing_behind() {
             resource: if seed % 5 == 0 { resource.adapt_to_latency(millis(100)) } else { resource },
             random: RefCell::new(Rng::with_seed(seed)),
             refusals: [0.0, 0.02, 0.2, 0.95][seed as usize % 4],
-            closed_until: Cell::default(),
         };
         let runs = fanlane::map(0..8, 4, |_| service.run());
         service.world.clock.block_on(both(runs, service.change_rates()));

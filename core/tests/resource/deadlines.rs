@@ -107,16 +107,13 @@ fn a_slot_whose_holder_may_never_start_is_waited_for() {
 }
 
 #[test]
-fn a_pause_that_grows_past_the_deadline_ends_the_wait() {
+fn a_pause_that_has_grown_past_the_deadline_is_not_waited_for() {
     let (world, resource) = (World::default(), Resource::new("model", 9));
-    let refused_after = |time| {
-        let world = &world;
-        fanlane::task("refused", move |_| world.after(secs(time), async { Err::<(), _>(()) }))
-            .classify(|()| fanlane::Verdict::Throttled(Some(secs(30))))
-    };
-    let runner = world.runner().using(&resource).retries(0);
-    let waiter = runner.clone().deadline(secs(45)).run(world.call(secs(1)));
-    let runs = both(runner.parallel([1, 25].map(refused_after)), world.after(secs(2), waiter));
-    let (_, waiter) = world.clock.block_on(runs);
-    assert_eq!((kind(&waiter), world.now()), (DEADLINE, secs(25)));
+    let refused = |_| world.call_if(secs(1), down_until(secs(100), Some(secs(30))));
+    let runner = world.runner().using(&resource);
+    let hurried = runner.clone().deadline(secs(5)).run(world.call(secs(1)));
+    let hurried = async { (world.after(secs(20), hurried).await, world.now()) };
+    let (_, (hurried, ended)) =
+        world.clock.block_on(both(runner.parallel((0..20).map(refused)), hurried));
+    assert_eq!((kind(&hurried), ended), (DEADLINE, secs(20)));
 }

@@ -10,9 +10,7 @@ const SEED: u64 = 7;
 fn default_settings_lose_nothing_and_waste_little() {
     for scenario in SCENARIOS.iter().filter(|scenario| scenario.tasks <= BASE.tasks) {
         let score = scenario.fanlane(SEED, None);
-        // Finding the rate takes three pauses, which at 5 s each are a seventh of the run.
-        let goal = if scenario.retry_after > BASE.retry_after { 0.84 } else { 0.9 };
-        let is_met = score.lost == 0 && score.refused <= 0.06 && score.capacity >= goal;
+        let is_met = score.lost == 0 && score.refused <= 0.06 && score.capacity >= 0.9;
         assert!(is_met, "{}: {score:?}", scenario.name);
     }
 }

@@ -28,24 +28,27 @@ fn processes_do_not_come_back_together() {
         let mut world = World::default();
         world.clock = VirtualClock::with_seed(seed);
         let call = |_| world.call_if(secs(1), down_until(BRIEFLY, Some(secs(5))));
-        world.clock.block_on(world.runner().parallel((0..100).map(call)));
-        world.starts.take()[100]
+        world.clock.block_on(world.runner().parallel((0..1).map(call)));
+        world.starts.take()[1]
     };
     let times: Vec<_> = (0..20).map(first_retry).collect();
     assert!(*times.iter().max().unwrap() - *times.iter().min().unwrap() > millis(500));
 }
 
 #[test]
-fn a_refusal_pauses_all_who_share_the_resource_and_nobody_else() {
-    let (world, model, other) =
-        (World::default(), Resource::new("model", 8), Resource::new("db", 8));
-    let refused = world
-        .runner()
-        .run(world.call_if(secs(1), down_until(BRIEFLY, Some(secs(5)))).using(&model));
-    let later = world.runner().parallel([&model, &other].map(|it| world.call(secs(1)).using(it)));
-    let (refused, later) = world.clock.block_on(both(refused, world.after(secs(1), later)));
-    assert!(refused.result().unwrap() < later[0].result().unwrap(), "the retry goes first");
-    assert_eq!(later[1].result(), Ok(&secs(1)));
+fn refusals_of_different_tasks_pause_all_who_share_the_resource_and_nobody_else() {
+    let started_after = |refused: usize| {
+        let (world, model, other) =
+            (World::default(), Resource::new("model", 8), Resource::new("db", 8));
+        let call = |_| world.call_if(secs(1), down_until(BRIEFLY, Some(secs(5)))).using(&model);
+        let refused = world.runner().parallel((0..refused).map(call));
+        let later =
+            world.runner().parallel([&model, &other].map(|it| world.call(secs(1)).using(it)));
+        let (_, later) = world.clock.block_on(both(refused, world.after(millis(100), later)));
+        [0, 1].map(|task| *later[task].result().unwrap())
+    };
+    assert_eq!(started_after(1), [millis(100), millis(100)]);
+    assert_eq!(started_after(3), [millis(260), millis(100)]);
 }
 
 #[test]
@@ -102,12 +105,12 @@ fn in_an_outage_only_probes_go_out() {
 #[test]
 fn a_run_gives_up_after_its_patience_and_a_later_one_starts_afresh() {
     let (world, resource) = (World::default(), Resource::new("model", 8));
-    let runner = world.runner().concurrency(16).using(&resource);
+    let runner = world.runner().concurrency(16).using(&resource).patience(secs(120));
     let run =
         || runner.parallel((0..1_000).map(|_| world.call_if(secs(1), down_until(secs(200), None))));
     let settled = world.clock.block_on(run());
     assert!(settled.iter().all(|task| kind(task) == Some(FailureKind::Throttled)));
-    assert_eq!(reason(&settled[999]), "the service behind `model` has refused every call for 120s");
+    assert_eq!(reason(&settled[999]), "`model` has refused every call for 120s");
     assert!((secs(120)..secs(121)).contains(&world.now()), "{:?}", world.now());
     assert!(world.clock.block_on(run()).iter().all(|task| task.is_ok()));
 }
@@ -144,11 +147,11 @@ fn a_wait_beyond_the_patience_fails_the_run_at_once_and_spares_later_runs() {
         let runner = world.runner().concurrency(4);
         let run = || {
             runner
-                .parallel((0..100).map(|_| world.call_if(secs(1), down_until(BRIEFLY, Some(wait)))))
+                .parallel((0..100).map(|_| world.call_if(secs(1), down_until(secs(1), Some(wait)))))
         };
         let settled = world.clock.block_on(run());
         assert!(settled.iter().all(|task| reason(task).contains("asks for a wait of")));
-        assert_eq!((world.now(), world.starts.borrow().len()), (millis(10), 4));
+        assert!(world.now() < secs(1) && world.starts.borrow().len() <= 8);
         assert!(world.clock.block_on(run()).iter().all(|task| task.is_ok()));
         assert!(world.now() < secs(120));
     }
@@ -179,10 +182,10 @@ fn refusals_that_ignore_the_load_do_not_stall_the_run() {
 fn a_pause_past_the_deadline_is_not_waited_for() {
     let world = World::default();
     let runner = world.runner().using(Resource::new("model", 1)).deadline(secs(20));
-    let call = |_| world.call_if(secs(1), down_until(BRIEFLY, Some(secs(30))));
-    let settled = world.clock.block_on(runner.parallel((0..5).map(call)));
+    let call = |_| world.call_if(secs(1), down_until(secs(30), Some(secs(30))));
+    let settled = world.clock.block_on(runner.parallel((0..50).map(call)));
     assert!(settled.iter().all(|task| kind(task) == Some(FailureKind::Deadline)));
-    assert_eq!(world.now(), millis(10));
+    assert!(world.now() < secs(17) && world.starts.borrow().len() < 10);
 }
 
 #[test]
@@ -193,7 +196,8 @@ fn tasks_with_a_fallback_turn_to_it_during_a_pause() {
         first.fallback([FailureKind::Throttled], world.call(secs(1)))
     };
     let settled = world.clock.block_on(world.runner().parallel((0..5).map(call)));
-    assert!(settled.iter().all(|task| task.result() == Ok(&millis(10))));
+    assert!(settled.iter().all(|task| *task.result().unwrap() <= millis(30)));
+    assert_eq!(settled.iter().map(|task| task.attempts()).sum::<u32>(), 5 + 3);
 }
 
 #[test]

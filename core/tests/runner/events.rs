@@ -14,7 +14,7 @@ fn observed(service: &Service) -> (Runner<VirtualClock>, Receiver<String>) {
             Step::Ended { attempt, ending, time, usage, .. } => {
                 format!("ended {attempt}: {ending:?}, {time:?}, {} calls", usage.calls())
             }
-            Step::Retrying { cause, wait, .. } => format!("retrying: {cause}, {wait:?}"),
+            Step::Retrying { cause, wait, .. } => format!("retrying: {cause}, {}s", wait.as_secs()),
             Step::Waited { .. } => "waited".into(),
             Step::Settled { failure, attempts, usage, .. } => {
                 format!("settled: {failure:?}, {attempts} attempts, {} calls", usage.calls())
@@ -43,7 +43,7 @@ fn an_observer_sees_each_step_in_order() {
         "a started 3",
         "a ended 3: Throttled(Some(3s)), 0ns, 1 calls",
         "a Throttled { wait: Some(3s) }",
-        "a retrying: throttled, 0ns",
+        "a retrying: throttled, 3s",
         "a waited",
         "a started 4",
         "a ended 4: Answered, 2s, 1 calls",

@@ -68,15 +68,15 @@ fn an_outer_validator_judges_both_routes() {
 }
 
 #[test]
-fn throttling_turns_to_the_fallback_at_once_for_later_tasks_too() {
+fn throttling_turns_to_the_fallback_at_once_and_a_pause_spares_later_tasks_the_call() {
     let service = Service::default();
-    let tasks = (0..3).map(|n| {
-        let spare = service.task("spare", &[(1, Ok(n))]);
+    let tasks = (0..5).map(|n| {
+        let spare = service.task("spare", &[(0, Ok(n))]);
         service.task("busy", &[(0, throttled(60))]).fallback([Throttled], spare)
     });
     let settled = service.run(service.runner().concurrency(1).parallel(tasks));
-    assert_eq!(briefs(&settled), [(Ok(0), 2), (Ok(1), 1), (Ok(2), 1)]);
-    assert_eq!(service.now(), secs(3));
+    assert_eq!(briefs(&settled), [(Ok(0), 2), (Ok(1), 2), (Ok(2), 2), (Ok(3), 1), (Ok(4), 1)]);
+    assert_eq!(service.now(), secs(0));
 }
 
 #[test]

@@ -14,13 +14,14 @@ const LONG_BACKOFF: Backoff = Backoff::exponential(Duration::from_secs(99), Dura
 fn cancelling_drops_attempts_at_once_and_draining_lets_them_finish() {
     for drains in [false, true] {
         let (service, token) = (Service::default(), CancelToken::new());
+        let single = fanlane::Resource::new("single", 1);
         let tasks = [
             service.task("done", &[(1, Ok(0))]),
-            service.task("running", &[(9, Ok(1))]),
+            service.task("running", &[(9, Ok(1))]).using(&single),
             service.task("fails later", &[(7, RETRY)]),
             service.task("backing off", &[(1, RETRY)]).backoff(LONG_BACKOFF),
             service.task("throttled", &[(1, throttled(60))]),
-            service.task("queued", &[(1, Ok(5))]),
+            service.task("queued", &[(1, Ok(5))]).using(&single),
         ];
         let run = service.runner().cancel_on(&token).parallel(tasks);
         let stop = || if drains { token.drain("enough") } else { token.cancel("enough") };

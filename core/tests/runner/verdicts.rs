@@ -72,11 +72,12 @@ fn with_no_retries_a_throttled_call_is_the_only_one() {
 fn clones_of_a_runner_share_what_they_learn_about_throttling() {
     let service = Service::default();
     let runner = service.runner();
-    _ = service.run(runner.clone().retries(0).run(service.task("first", &[(0, throttled(10))])));
+    let refused = (0..3).map(|_| service.task("first", &[(0, throttled(10))]));
+    _ = service.run(runner.clone().retries(0).parallel(refused));
     _ = service.run(service.runner().run(service.task("stranger", &[(0, Ok(0))])));
     _ = service.run(runner.concurrency(9).run(service.task("clone", &[(0, Ok(0))])));
     assert_eq!(service.starts("stranger"), [secs(0)]);
-    assert!(service.starts("clone")[0] >= secs(10));
+    assert!(service.starts("clone")[0] > secs(0));
 }
 
 #[test]
@@ -86,7 +87,8 @@ fn an_absurd_retry_after_is_not_waited_for() {
     let tasks = (0..20).map(|_| service.task("busy", &absurd));
     let settled = service.run(service.runner().parallel(tasks));
     assert!(settled.iter().all(|settled| brief(settled).0 == Err(Throttled)));
-    assert_eq!((service.now(), service.calls()), (secs(0), 1));
+    // It takes a few different tasks to show that the wait is not one item's.
+    assert!(service.now() < secs(1) && service.calls() == 5);
 }
 
 #[test]

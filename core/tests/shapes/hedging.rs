@@ -139,15 +139,21 @@ fn hedging_pauses_after_a_throttled_call() {
 }
 
 #[test]
-fn no_hedge_starts_while_another_task_finds_the_service_throttled() {
+fn no_hedge_starts_while_other_tasks_have_paused_the_service() {
     for api in [None, Some(Resource::new("api", 9))] {
         let clock = &VirtualClock::new();
         let runner = api.iter().fold(runner(clock), |runner, api| runner.using(api));
-        let refused = read(clock, (1, Err("429")), QUICK)
-            .classify(|_| Verdict::Throttled(Some(secs(10))))
-            .boxed_local();
-        let slow = read(clock, SLOW, QUICK).hedge(&eager()).boxed_local();
-        assert_eq!(clock.block_on(runner.parallel([refused, slow]))[1].attempts(), 1);
+        let refused = || {
+            let refuse = |_| async {
+                clock.sleep(secs(1) / 1_000).await;
+                Err::<(), _>(())
+            };
+            fanlane::task("refused", refuse).classify(|()| Verdict::Throttled(None)).retries(1)
+        };
+        let refused = runner.parallel([(); 8].map(|()| refused()));
+        let slow = runner.run(read(clock, SLOW, QUICK).hedge(&eager()));
+        let both = futures_lite::future::zip(slow.into_future(), refused.into_future());
+        assert_eq!(clock.block_on(both).0.attempts(), 1);
     }
 }
 

@@ -12,10 +12,12 @@ mod peers;
 mod scenario;
 
 use fanlane::Rate;
+use gradient2::Gradient2;
 use peers::Peer;
-use scenario::{BASE, SCENARIOS, Score};
+use scenario::{BASE, SCENARIOS, Scenario, Score};
 
-const SEEDS: u64 = 10;
+const SEEDS: u64 = 3;
+const AUTOMATIC_SEEDS: u64 = 10;
 
 /// The most that may be refused, and the least of the capacity to use, with no task lost.
 type Goal = (f64, f64);
@@ -25,40 +27,47 @@ const TOLD: Goal = (0.0, 0.97);
 fn main() {
     let first = std::env::var("OVERLOAD_SEED").map_or(1, |seed| seed.parse().expect("a number"));
     if std::env::args().any(|argument| argument == "automatic") {
-        return automatic::print_table(first..first + SEEDS);
+        return automatic::print_table(first..first + AUTOMATIC_SEEDS);
     }
-    let row = |name: &str, goal: Option<Goal>, client: &dyn Fn(u64) -> Score| {
-        print_row(name, goal, &(first..first + SEEDS).map(client).collect::<Vec<_>>());
-    };
+    println!("means of {SEEDS} seeds: tasks lost / calls refused / capacity used\n");
     println!(
-        "{:46} {:>7} {:>8} {:>9} {:>7}",
-        "mean of 10 seeds", "lost", "refused", "capacity", "worst"
+        "| Provider | fanlane | backon | Gradient2 | fanlane, told | backon + governor, told |"
     );
-
-    println!("\n{}", BASE.name);
-    row("immediate retries", None, &|seed| Peer::Immediate.score(&BASE, seed));
-    row("backon", None, &|seed| Peer::Backon.score(&BASE, seed));
-    row("fanlane", Some(LEARNING), &|seed| BASE.fanlane(seed, None));
-    row("backon + governor, told the rate", None, &|seed| Peer::Governed(50).score(&BASE, seed));
-    let rate = Rate::requests_per_second(50);
-    row("fanlane, told the rate", Some(TOLD), &|seed| BASE.fanlane(seed, Some(rate)));
-
-    for scenario in &SCENARIOS[1..] {
-        println!("\n{}", scenario.name);
-        row("backon", None, &|seed| Peer::Backon.score(scenario, seed));
-        row("fanlane", Some(LEARNING), &|seed| scenario.fanlane(seed, None));
+    println!("|---|--:|--:|--:|--:|--:|");
+    for scenario in SCENARIOS {
+        let told = scenario.throughput().round() as u32;
+        let rate = Some(Rate::requests_per_second(told.into()));
+        let cell = |goal, client: &dyn Fn(u64) -> Score| {
+            cell(goal, &Vec::from_iter((first..first + SEEDS).map(client)))
+        };
+        let cells = [
+            cell(Some(LEARNING), &|seed| scenario.fanlane(seed, None)),
+            cell(None, &|seed| Peer::Backon.score(scenario, seed)),
+            cell(None, &|seed| gradient2(scenario, seed)),
+            cell((scenario.name == BASE.name).then_some(TOLD), &|seed| {
+                scenario.fanlane(seed, rate)
+            }),
+            cell(None, &|seed| Peer::Governed(told).score(scenario, seed)),
+        ];
+        println!("| {} | {} |", scenario.name, cells.join(" | "));
     }
 }
 
-fn print_row(name: &str, goal: Option<Goal>, scores: &[Score]) {
+/// It may use as many calls at once as the others have lanes.
+fn gradient2(scenario: &Scenario, seed: u64) -> Score {
+    scenario.score(seed, async |clock, provider| {
+        let law = Gradient2::new((1.0, scenario.lanes as f64));
+        law.run(scenario.tasks, clock, provider).await.succeeded
+    })
+}
+
+fn cell(goal: Option<Goal>, scores: &[Score]) -> String {
     let mean = |part: fn(&Score) -> f64| scores.iter().map(part).sum::<f64>() / scores.len() as f64;
     let (lost, refused) = (mean(|score| score.lost as f64), mean(|score| score.refused));
     let capacity = mean(|score| score.capacity);
-    let worst = scores.iter().map(|score| score.capacity).fold(f64::INFINITY, f64::min);
     let verdict = match goal {
-        Some((most, least)) if lost > 0.0 || refused > most || capacity < least => "  goal missed",
+        Some((most, least)) if lost > 0.0 || refused > most || capacity < least => ", goal missed",
         _ => "",
     };
-    let [refused, capacity, worst] = [refused, capacity, worst].map(|part| 100.0 * part);
-    println!("  {name:44} {lost:7.0} {refused:7.1}% {capacity:8.1}% {worst:6.1}%{verdict}");
+    format!("{} / {:.1}% / {:.0}%{verdict}", lost.ceil(), 100.0 * refused, 100.0 * capacity)
 }

@@ -14,8 +14,6 @@ use crate::scenario::{Scenario, Score};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Peer {
-    /// Three attempts with no wait.
-    Immediate,
     /// backon's default schedule with jitter: four attempts, none sooner than the provider asks.
     Backon,
     /// The same schedule, behind governor at this many calls a second.
@@ -51,9 +49,11 @@ impl Peer {
             };
             let jobs = (0..scenario.tasks as u64).map(|index| {
                 let clock = clock.clone();
-                call.retry(self.schedule(seed << 32 | index))
-                    .sleep(move |wait| clock.sleep(wait))
-                    .adjust(move |error, wait| wait.map(|wait| self.adjust(error, wait)))
+                call.retry(
+                    ExponentialBuilder::new().with_jitter().with_jitter_seed(seed << 32 | index),
+                )
+                .sleep(move |wait| clock.sleep(wait))
+                .adjust(move |error, wait| wait.map(|wait| no_sooner_than_asked(error, wait)))
             });
             stream::iter(jobs)
                 .buffered_unordered(scenario.lanes)
@@ -66,20 +66,8 @@ impl Peer {
     fn rate(self) -> Option<NonZeroU32> {
         if let Self::Governed(rate) = self { NonZeroU32::new(rate) } else { None }
     }
+}
 
-    fn schedule(self, seed: u64) -> ExponentialBuilder {
-        match self {
-            Self::Immediate => {
-                ExponentialBuilder::new().with_min_delay(Duration::ZERO).with_max_times(2)
-            }
-            _ => ExponentialBuilder::new().with_jitter().with_jitter_seed(seed),
-        }
-    }
-
-    fn adjust(self, error: &SimError, wait: Duration) -> Duration {
-        match (self, error.verdict()) {
-            (Self::Backon | Self::Governed(_), Verdict::Throttled(Some(asked))) => wait.max(asked),
-            _ => wait,
-        }
-    }
+fn no_sooner_than_asked(error: &SimError, wait: Duration) -> Duration {
+    if let Verdict::Throttled(Some(asked)) = error.verdict() { wait.max(asked) } else { wait }
 }

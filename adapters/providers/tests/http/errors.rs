@@ -183,7 +183,6 @@ fn a_prompt_that_is_too_long_fails_alone() {
 }
 
 #[test]
-#[ignore = "needs the runner to judge a service"]
 fn what_no_call_can_get_past_ends_a_large_batch_after_a_few() {
     for (act, cause) in [
         (said(401, "invalid x-api-key"), "invalid x-api-key"),

@@ -40,7 +40,6 @@ fn a_server_that_goes_down_is_an_outage() {
 }
 
 #[test]
-#[ignore = "needs the runner to judge a service"]
 fn an_address_where_nothing_listens_ends_a_large_batch() {
     // Bound but not listening, so the port is ours and refuses connections.
     let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
@@ -53,7 +52,8 @@ fn an_address_where_nothing_listens_ends_a_large_batch() {
     let last = settled[9_999].result().unwrap_err();
     assert_eq!(last.kind(), FailureKind::Stopped);
     assert!(last.to_string().contains(&address.to_string()), "{last}");
-    assert!(settled.iter().map(|task| task.attempts()).sum::<u32>() <= 8);
+    // Probes go on for 45 s, in case the server is only late.
+    assert!(settled.iter().map(|task| task.attempts()).sum::<u32>() <= 30);
     assert!(settled.iter().all(|task| task.usage().unknown_calls == 0));
 }
 

@@ -1,22 +1,35 @@
 //! What is known and learned about a service, as plain state machines that are given the time.
 
+mod blame;
+mod breaker;
+mod clusters;
+mod congestion;
+mod controller;
+mod estimate;
+mod fault;
 mod headroom;
-mod learning;
 mod limits;
 mod mean;
 mod meter;
-mod noise;
+mod outage;
 mod pace;
-mod plan;
+mod patience;
+mod positions;
 mod rates;
 mod sample;
 mod search;
-mod throttle;
+mod timeouts;
+mod troubled;
+mod turns;
 mod visit;
 mod window;
 
+pub(crate) use blame::{Case, Judgement, Ruling};
+pub(crate) use controller::Controller;
+pub(crate) use fault::{Fault, History, Trouble};
 pub(crate) use limits::Limits;
 pub(crate) use mean::Mean;
+pub(crate) use outage::{LONG_PATIENCE, Patience};
 pub(crate) use pace::{MILLISECOND, SECOND};
 pub(crate) use search::FIRST_LIMIT;
-pub(crate) use visit::{Caller, Stamp};
+pub(crate) use visit::{Caller, Stamp, size_of};

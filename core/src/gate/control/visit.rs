@@ -1,6 +1,8 @@
 //! What a resource keeps of a request, and what it writes on a pass.
 
-use crate::clock::{Nanos, nanos};
+use super::outage::Patience;
+use crate::Usage;
+use crate::clock::Nanos;
 use crate::gate::{CallSize, Pass, Request};
 
 /// The parts of a [`Request`] that decide its fate, kept while it waits.
@@ -8,26 +10,42 @@ use crate::gate::{CallSize, Pass, Request};
 pub(crate) struct Caller {
     pub(crate) weight: usize,
     pub(crate) size: CallSize,
-    pub(crate) began: Nanos,
     pub(crate) deadline: Nanos,
-    pub(crate) patience: Nanos,
+    pub(crate) patience: Patience,
     pub(crate) is_timed: bool,
     pub(crate) is_automatic: bool,
     pub(crate) avoids_throttling: bool,
+    /// Whether it has a fallback for errors.
+    pub(crate) avoids_errors: bool,
+    /// Whether it passes the gate of a named service, which alone judges it.
+    pub(crate) names_service: bool,
+    /// Present if the others are to be held back for it: how often they have been before.
+    pub(crate) turn: Option<u32>,
+}
+
+/// How much of a service a call takes, compared with others.
+pub(crate) fn size_of(estimate: Option<&Usage>, weight: usize) -> u64 {
+    estimate.map_or(weight as u64, Usage::total_tokens).max(1)
 }
 
 impl Caller {
+    pub(crate) fn relative_size(&self) -> u64 {
+        size_of(self.size.stated.as_ref(), self.weight)
+    }
+
     pub(crate) fn of(request: &Request<'_>) -> Self {
         let terms = request.terms;
         Self {
             weight: request.weight() as usize,
             size: CallSize::of(request),
-            began: terms.began,
             deadline: terms.deadline,
-            patience: nanos(terms.patience),
+            patience: terms.patience(),
             is_timed: request.is_timed(),
             is_automatic: terms.is_automatic,
             avoids_throttling: request.avoids_throttling(),
+            avoids_errors: request.avoids_errors,
+            names_service: request.names_service,
+            turn: request.history.filter(|it| it.has_turn).map(|it| it.turns),
         }
     }
 }

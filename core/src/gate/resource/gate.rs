@@ -4,12 +4,14 @@ use alloc::boxed::Box;
 use core::time::Duration;
 
 use super::permits::{Counter, Demand, Permits};
+use super::services::{Registry, Services};
 use crate::Name;
 use crate::clock::{Nanos, nanos};
 use crate::gate::control::{Caller, Limits, Stamp};
 use crate::gate::local::{LocalGate, call_and_wake};
 use crate::gate::waitlist::Waitlist;
 use crate::gate::{Capacity, Description, Ending, Entry, Gate, Outcome, Pass, Request};
+use crate::sync::atomic::{AtomicBool, Ordering};
 use crate::sync::{Arc, Mutex};
 
 #[derive(Clone)]
@@ -21,6 +23,11 @@ pub(super) struct ResourceGate {
 pub(super) struct Shared {
     pub(super) name: Name,
     pub(super) capacity: Capacity,
+    /// Whether it is the gate of a named service.
+    pub(super) is_named: bool,
+    pub(super) named: Registry,
+    /// Whether any call has succeeded.
+    has_worked: AtomicBool,
     /// Made at first need, since most resources of runners never leave the fast path.
     state: Mutex<Option<Box<State>>>,
 }
@@ -32,9 +39,22 @@ struct State {
 
 impl ResourceGate {
     pub(super) fn new(name: Name, permits: usize) -> Self {
+        Self::of_kind(name, permits, false)
+    }
+
+    pub(super) fn of_service(name: Name) -> Self {
+        Self::of_kind(name, usize::MAX, true)
+    }
+
+    fn of_kind(name: Name, permits: usize, is_named: bool) -> Self {
         let counter = Arc::new(Counter::new(permits));
         let capacity = Capacity::new(counter.total() as u64);
-        Self { counter, shared: Arc::new(Shared { name, capacity, state: Mutex::new(None) }) }
+        let (named, has_worked, state) =
+            (Registry::default(), AtomicBool::new(false), Mutex::new(None));
+        Self {
+            counter,
+            shared: Arc::new(Shared { name, capacity, is_named, named, has_worked, state }),
+        }
     }
 
     pub(super) fn inspect<R>(&self, read: impl FnOnce(&Waitlist<Permits>) -> R) -> Option<R> {
@@ -46,7 +66,7 @@ impl ResourceGate {
         let permits = Permits {
             counter: self.counter.clone(),
             capacity: self.shared.capacity.clone(),
-            limits: Limits::default(),
+            limits: Limits::new(self.shared.is_named),
         };
         Box::new(State { waitlist: Waitlist::new(permits), is_fast_path_open: true })
     }
@@ -68,10 +88,12 @@ impl ResourceGate {
                 waitlist.queue().record_length(outcome.tenant(), length);
             }
             let (now, calling) = (waitlist.now(), waitlist.limit.calling());
+            waitlist.limit.limits.has_worked = self.shared.has_worked.load(Ordering::Relaxed);
             let has_paused = waitlist.limit.limits.leave(pass, outcome, now, calling);
             // By another runner's clock, a short pause may be over already.
             waitlist.advance(None);
             if has_paused {
+                waitlist.wake_lane_holders();
                 waitlist.wake_refused();
             }
         });
@@ -120,7 +142,7 @@ impl Gate for ResourceGate {
 
     fn enter(&self, request: &mut Request<'_>) -> Entry {
         // The first such request closes the fast path, so that the window hears of every call.
-        if request.terms.is_automatic {
+        if request.terms.is_automatic && request.names_service == self.shared.is_named {
             return self.enter_locked(request);
         }
         match self.counter.try_take(request.permits() as usize) {
@@ -130,20 +152,28 @@ impl Gate for ResourceGate {
     }
 
     fn leave(&self, pass: Pass, outcome: &Outcome<'_>) {
+        let has_worked = &self.shared.has_worked;
+        let is_judged = outcome.names_service == self.shared.is_named;
+        if !has_worked.load(Ordering::Relaxed) && is_judged && outcome.ending() == Ending::Answered
+        {
+            has_worked.store(true, Ordering::Relaxed);
+        }
         // With news, the permit goes back under the lock, so that nobody takes it ahead of that.
-        let has_news =
-            matches!(outcome.ending(), Ending::Throttled(_)) || outcome.quota().is_some();
+        let has_news = (outcome.trouble.is_some() || outcome.quota().is_some()) && is_judged;
         if has_news || !self.counter.try_return(outcome.permits() as usize) {
             self.leave_locked(pass, outcome);
         }
     }
 
     fn describe(&self) -> Description {
-        Description::new().permits(&self.shared.capacity).paces()
+        let services = Some(Services(self.clone()));
+        Description { services, ..Description::new().permits(&self.shared.capacity) }
     }
 
     fn is_idle(&self, now: Duration) -> bool {
         let is_idle = |it: &Waitlist<Permits>| it.is_empty() && it.limit.limits.is_idle(nanos(now));
-        self.counter.in_use() == 0 && self.inspect(is_idle).unwrap_or(true)
+        self.counter.in_use() == 0
+            && self.inspect(is_idle).unwrap_or(true)
+            && self.shared.named.is_idle(now)
     }
 }

@@ -5,6 +5,7 @@
 
 mod gate;
 mod permits;
+mod services;
 
 use core::fmt;
 use core::time::Duration;
@@ -15,6 +16,8 @@ use crate::Name;
 use crate::clock::nanos;
 use crate::pool::check_limit;
 use gate::ResourceGate;
+
+pub(crate) use services::Services;
 
 /// A named limit on calls in flight, shared between tasks, runners and threads.
 ///
@@ -205,7 +208,15 @@ impl fmt::Debug for Resource {
     }
 }
 
-/// The gate that throttled tasks wait at when they name no resource.
+/// A gate with no limit, which judges the service behind a gate that is no resource.
+pub(super) fn stand_in(name: &str, parent: Option<GateHandle>) -> GateHandle {
+    GateHandle::within(
+        ResourceGate::new(alloc::string::String::from(name).into(), usize::MAX),
+        parent,
+    )
+}
+
+/// The gate that judges tasks with no resource.
 pub(crate) fn runner_pacer() -> GateHandle {
     Resource::new("runner", usize::MAX).handle
 }

@@ -6,7 +6,7 @@ use crate::FailureKind;
 use crate::clock::{NEVER, Nanos};
 use crate::gate::control::{Caller, Limits};
 use crate::gate::waitlist::{Limit, Promised, Room};
-use crate::gate::{Capacity, Pass, Refusal};
+use crate::gate::{Capacity, Pass, Refusal, Request};
 use crate::sync::Arc;
 use crate::sync::atomic::{AtomicUsize, Ordering};
 
@@ -108,7 +108,7 @@ impl Limit for Permits {
             let reason = format!("the task needs {weight} permits, and `{name}` has {total}");
             return Some(Refusal::new(FailureKind::Refused, reason));
         }
-        if let Some(refusal) = self.limits.refusal(name, caller, now) {
+        if let Some(refusal) = self.limits.refusal(name, caller, now, self.calling()) {
             return Some(refusal);
         }
         let is_too_late =
@@ -129,24 +129,27 @@ impl Limit for Permits {
         if promised.waiters > 0 {
             return Room::Full;
         }
-        let ready_at = self.limits.ready_at(&demand.caller, now, self.calling());
-        if ready_at <= now {
-            return Room::Now;
+        match self.limits.ready_at(&demand.caller, now, self.calling()) {
+            NEVER => Room::Full,
+            at if at > now => Room::At(at),
+            _ => Room::Now,
         }
-        let gives_up_at = match &self.limits.throttle {
-            Some(throttle) => throttle.gives_up_at(&demand.caller, now),
-            None => NEVER,
-        };
-        Room::At(ready_at.min(gives_up_at.max(now)))
+    }
+
+    fn renew(demand: &mut Demand, request: &Request<'_>) {
+        demand.caller.patience = request.terms.patience();
+    }
+
+    fn frees_lane(&self, demand: &Demand) -> bool {
+        self.limits.frees_lane(&demand.caller)
+    }
+
+    fn lottery(&self) -> Option<u64> {
+        self.limits.lottery()
     }
 
     fn is_out_of_reach(&self, demand: &Demand) -> bool {
         demand.permits as u64 > self.capacity.within_reach()
-    }
-
-    /// A refused probe goes to the back, in case the service objects to that task alone.
-    fn favours_retries(&self) -> bool {
-        !self.limits.throttle.as_ref().is_some_and(|throttle| throttle.is_down())
     }
 
     fn admit(&mut self, demand: &Demand, now: Nanos) -> Pass {

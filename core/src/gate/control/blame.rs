@@ -1,0 +1,257 @@
+//! Whose fault a failure is, and so what becomes of its task.
+
+use alloc::format;
+use alloc::string::String;
+
+use super::controller::{Controller, STREAK};
+use super::fault::{Ended, Fault, History};
+use super::outage::Patience;
+use super::pace::{MILLISECOND, SECOND};
+use super::turns::Turns;
+use crate::FailureKind;
+use crate::clock::Nanos;
+
+/// A task's own wait doubles from the first to the longest. While nothing speaks against the task,
+/// it stays short or a small part of the time that the task has been failing.
+const FIRST_WAIT: Nanos = 250 * MILLISECOND;
+const SHORT_WAIT: Nanos = 4 * SECOND;
+const LONGEST_WAIT: Nanos = 30 * SECOND;
+
+/// A task is not given up for fewer refusals than this, or within this time.
+const REFUSALS: u32 = 5;
+const REFUSED_FOR: Nanos = 30 * SECOND;
+/// Nor while healthy tasks fail that often with more than this chance, up to `MOST_FAILURES`.
+const BAD_LUCK: f64 = 1e-6;
+const MOST_FAILURES: u32 = 64;
+/// A task that does not look large gets its turns when it has been refused for this long.
+const STARVED_FOR: Nanos = 120 * SECOND;
+
+/// What the service's other calls show about a task that fails.
+#[derive(Default)]
+pub(super) struct Record {
+    /// One more than the latest start of a call that succeeded.
+    succeeded_before: Nanos,
+    /// Whether a suspect has failed again and again.
+    has_bad_items: bool,
+    /// When a task that had failed last succeeded.
+    recovered_at: Option<Nanos>,
+    /// The retries of such tasks, and how many of those failed. Older ones fade.
+    retries: f64,
+    failed_retries: f64,
+}
+
+impl Record {
+    pub(super) fn answered(&mut self, call: &Ended, task: &History) {
+        self.succeeded_before = self.succeeded_before.max(call.started.saturating_add(1));
+        if task.last.is_some() {
+            self.recovered_at = Some(call.ended);
+        }
+        if task.failures > 0 {
+            self.retries = 0.99 * self.retries + f64::from(task.failures);
+            self.failed_retries = 0.99 * self.failed_retries + f64::from(task.failures - 1);
+        }
+    }
+
+    pub(super) fn failed(&mut self, call: &Ended, task: &History) {
+        // On a coarse clock, an earlier success can seem to have started with this call.
+        if call.started == call.ended {
+            self.succeeded_before = self.succeeded_before.min(call.started);
+        }
+        self.has_bad_items |= task.is_suspect && task.failures >= 2;
+    }
+
+    /// The chance that a healthy task's retry fails.
+    fn bad_luck(&self) -> f64 {
+        self.failed_retries / (self.retries + 1.0)
+    }
+
+    fn could_be_bad_luck(&self, failures: u32) -> bool {
+        failures < MOST_FAILURES
+            && (0..failures).map(|_| self.bad_luck()).product::<f64>() > BAD_LUCK
+    }
+}
+
+/// A failure that is to be judged.
+#[derive(Clone, Copy)]
+pub(crate) struct Case {
+    pub(crate) fault: Fault,
+    pub(crate) started: Nanos,
+    pub(crate) ended: Nanos,
+    pub(crate) size: u64,
+    /// How often the task may be retried if the fault is its own.
+    pub(crate) retries: u32,
+    pub(crate) patience: Patience,
+    /// Whether a long job has more tasks to come, any of which could show whose fault it is.
+    pub(crate) awaits_evidence: bool,
+}
+
+pub(crate) struct Judgement {
+    pub(crate) ruling: Ruling,
+    /// The task's history, with this failure.
+    pub(crate) history: History,
+    /// How long the service has been failing, if the task waits for it to come back.
+    pub(crate) down_for: Option<Nanos>,
+}
+
+/// What becomes of a task.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Ruling {
+    /// It fails alone, for this reason unless its error says enough.
+    Fail(Option<String>),
+    /// Its run gives up on the service, which has been failing since then.
+    GiveUp { kind: FailureKind, reason: String, since: Nanos },
+    /// It uses up one of its retries, and backs off as after any error.
+    Retry,
+    /// It is tried again after this wait, at no cost to its retries.
+    Wait(Nanos),
+    /// The service is paused. The task waits behind those that have not been tried.
+    Requeue,
+}
+
+impl Ruling {
+    /// Where several services judge a task, the most lenient one is followed.
+    pub(crate) fn leniency(&self) -> u8 {
+        match self {
+            Self::Fail(_) => 0,
+            Self::Retry => 1,
+            Self::Wait(_) => 2,
+            Self::Requeue => 3,
+            Self::GiveUp { .. } => 4,
+        }
+    }
+}
+
+impl Controller {
+    /// Whether the service has been paused since the task's last failed call started.
+    pub(super) fn was_excused(&self, task: &History) -> bool {
+        task.last.zip(self.breaker.opened_at()).is_some_and(|((started, _), at)| at >= started)
+    }
+
+    /// Whether a call that started no earlier than the task's failed ones has succeeded. After a pause
+    /// that is no wonder, unless only tasks that had not failed have succeeded since.
+    pub(super) fn suspects(&self, task: &History) -> bool {
+        let Some((_, ended)) = task.last else { return false };
+        let Record { succeeded_before, recovered_at, .. } = self.record;
+        let is_overtaken = match self.breaker.opened_at().filter(|_| self.was_excused(task)) {
+            Some(paused) => paused < succeeded_before && recovered_at.is_none_or(|at| at < ended),
+            None => task.since < succeeded_before,
+        };
+        task.is_suspect || is_overtaken
+    }
+
+    /// Adds a failure to the task's history, and rules on it. `in_use` permits are calling the
+    /// service, which is called `name`.
+    pub(crate) fn judge(
+        &self,
+        mut task: History,
+        case: &Case,
+        name: &str,
+        in_use: usize,
+    ) -> Judgement {
+        self.add_failure(&mut task, case);
+        let ruling = self.rule(&mut task, case, name, in_use);
+        let is_down = match ruling {
+            Ruling::Requeue => self.is_proven_down(),
+            Ruling::Wait(_) => !task.is_suspect && task.failures > case.retries.max(2),
+            _ => false,
+        };
+        let outage = self.outage.as_ref().filter(|_| is_down);
+        let down_for = outage.map(|outage| case.ended.saturating_sub(outage.since()));
+        Judgement { ruling, history: task, down_for }
+    }
+
+    fn add_failure(&self, task: &mut History, case: &Case) {
+        let is_paused = self.breaker.is_open();
+        // With no more tasks to come, a few that fail in a job with bad items are taken for more of them.
+        let is_alone = self.outage.as_ref().is_none_or(|outage| outage.tasks < STREAK);
+        let is_likely_bad =
+            self.record.has_bad_items && is_alone && !is_paused && !case.awaits_evidence;
+        task.is_suspect = self.suspects(task) || (is_likely_bad && task.failures > 0);
+        if (is_paused || self.was_excused(task)) && !task.is_suspect {
+            task.failures = 0;
+        }
+        if task.failures == 0 {
+            task.since = case.started;
+        }
+        task.failures = task.failures.saturating_add(u32::from(!is_paused));
+        task.turns += u32::from(core::mem::take(&mut task.has_turn) && !is_paused);
+        task.last = Some((case.started, case.ended));
+    }
+
+    fn rule(&self, task: &mut History, case: &Case, name: &str, in_use: usize) -> Ruling {
+        let has_retries = task.failures <= case.retries;
+        let has_company = self.outage.as_ref().is_some_and(|outage| outage.tasks > 1);
+        let patience_ends = self.outage.as_ref().map(|it| it.patience_ends(&case.patience));
+        // Calls may take longer than the patience, and those under way are no outage.
+        let is_over = patience_ends.is_some_and(|at| at <= case.ended) && in_use == 0;
+        if let Some(outage) = self.outage.filter(|_| is_over && (has_company || !has_retries)) {
+            let reason = format!("`{name}` {}", outage.describe(&case.patience));
+            let is_proven = case.fault == Fault::Unreachable || self.is_proven_down();
+            let (kind, since) = (case.fault.kind(), outage.since());
+            return if is_proven {
+                Ruling::GiveUp { kind, reason, since }
+            } else {
+                Ruling::Fail(Some(reason))
+            };
+        }
+        if self.breaker.is_open() {
+            return Ruling::Requeue;
+        }
+
+        let is_excused = match case.fault {
+            Fault::Unreachable => true,
+            Fault::Throttled if self.is_owed_turns(task, case) => {
+                task.has_turn = self.is_turn_due(task, case);
+                if task.has_turn {
+                    return Ruling::Wait(0);
+                }
+                true
+            }
+            Fault::Throttled if task.failures < REFUSALS => true,
+            Fault::Throttled if case.ended - task.since < REFUSED_FOR => true,
+            _ if task.is_suspect => self.record.could_be_bad_luck(task.failures),
+            Fault::Throttled => true,
+            Fault::Unavailable => has_company || case.awaits_evidence,
+            Fault::MaybeFatal => has_company,
+        };
+        match case.fault {
+            Fault::Throttled if !is_excused => {
+                Ruling::Fail(Some(format!("`{name}` refuses this task and takes others")))
+            }
+            Fault::Unavailable | Fault::Unreachable | Fault::MaybeFatal if has_retries => {
+                Ruling::Retry
+            }
+            _ if !is_excused => Ruling::Fail(None),
+            _ => {
+                // The last attempt is made as the patience ends.
+                let left = patience_ends.and_then(|at| at.checked_sub(case.ended));
+                Ruling::Wait(
+                    own_wait(task, case.ended).min(left.unwrap_or(Nanos::MAX).max(FIRST_WAIT)),
+                )
+            }
+        }
+    }
+
+    /// Whether the task may be refused only because others take the capacity first.
+    fn is_owed_turns(&self, task: &History, case: &Case) -> bool {
+        let is_scarce =
+            self.congestion.is_some() || self.turns.have_helped() || self.record.bad_luck() >= 0.5;
+        task.turns < Turns::EACH
+            && self.turns.are_given(case.ended)
+            && (is_scarce || self.turns.is_large(case.size))
+    }
+
+    fn is_turn_due(&self, task: &History, case: &Case) -> bool {
+        let is_starved = case.ended - task.since >= STARVED_FOR;
+        task.is_suspect && (is_starved || self.turns.is_large(case.size))
+    }
+}
+
+fn own_wait(task: &History, now: Nanos) -> Nanos {
+    let doubled = FIRST_WAIT << task.failures.saturating_sub(1).min(16);
+    let most = if task.is_suspect { LONGEST_WAIT } else { SHORT_WAIT.max((now - task.since) / 4) };
+    doubled.min(most).min(LONGEST_WAIT)
+}
+
+#[cfg(test)]
+mod tests;
