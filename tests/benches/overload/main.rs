@@ -24,6 +24,9 @@ type Goal = (f64, f64);
 const LEARNING: Goal = (0.06, 0.9);
 const TOLD: Goal = (0.0, 0.97);
 
+/// Where clients are also told the rate. governor wakes every waiter for each call, which is slow.
+const TOLD_ROWS: [&str; 3] = [BASE.name, "rate halves for 30 s", "50 calls at once"];
+
 fn main() {
     let first = std::env::var("OVERLOAD_SEED").map_or(1, |seed| seed.parse().expect("a number"));
     if std::env::args().any(|argument| argument == "automatic") {
@@ -40,15 +43,17 @@ fn main() {
         let cell = |goal, client: &dyn Fn(u64) -> Score| {
             cell(goal, &Vec::from_iter((first..first + SEEDS).map(client)))
         };
-        let cells = [
+        let mut cells = vec![
             cell(Some(LEARNING), &|seed| scenario.fanlane(seed, None)),
             cell(None, &|seed| Peer::Backon.score(scenario, seed)),
             cell(None, &|seed| gradient2(scenario, seed)),
-            cell((scenario.name == BASE.name).then_some(TOLD), &|seed| {
-                scenario.fanlane(seed, rate)
-            }),
-            cell(None, &|seed| Peer::Governed(told).score(scenario, seed)),
         ];
+        if TOLD_ROWS.contains(&scenario.name) {
+            let goal = (scenario.name == BASE.name).then_some(TOLD);
+            cells.push(cell(goal, &|seed| scenario.fanlane(seed, rate)));
+            cells.push(cell(None, &|seed| Peer::Governed(told).score(scenario, seed)));
+        }
+        cells.resize(5, String::new());
         println!("| {} | {} |", scenario.name, cells.join(" | "));
     }
 }
