@@ -18,8 +18,8 @@ const FURTHEST: usize = 65_536;
 impl<C: Clock> Runner<C> {
     /// How many tasks a run may hold beyond its lanes, because they wait without one, as those at a
     /// [keyed](crate::Keyed) gate do. While more wait, it pulls no input. The default is 1,024, and
-    /// no bound for a [`Pool`](crate::Pool::run_tasks). While one service is paused and another works,
-    /// the default grows up to 65,536.
+    /// no bound for a [`Pool`](crate::Pool::run_tasks) of keyed tasks. While one service is paused and
+    /// another works, the default grows up to 65,536.
     ///
     /// ```
     /// use core::time::Duration;
@@ -45,6 +45,9 @@ pub(super) struct Concurrency {
     jobs: usize,
     laneless: usize,
     look_ahead: usize,
+    /// Whether `look_ahead` is lifted once a task with a keyed gate waits. Tasks that only wait for a
+    /// service do not lift it, so that a run which gives up on one leaves its input unread.
+    pub(super) looks_past_keys: bool,
     /// Where in the pool each task is that waits for a lane. One that is called has been given it.
     returning: Option<Box<Queue<usize>>>,
 }
@@ -53,7 +56,14 @@ impl Concurrency {
     #[inline]
     pub(super) fn new(policy: &Policy) -> Self {
         let look_ahead = policy.look_ahead.unwrap_or(LOOK_AHEAD);
-        Self { lanes: policy.lanes(), jobs: 0, laneless: 0, look_ahead, returning: None }
+        Self {
+            lanes: policy.lanes(),
+            jobs: 0,
+            laneless: 0,
+            look_ahead,
+            looks_past_keys: false,
+            returning: None,
+        }
     }
 
     /// Tasks beyond the new number keep their lanes until they end.
@@ -70,6 +80,10 @@ impl Concurrency {
     /// How many it may come to hold.
     pub(super) fn reach(&self) -> usize {
         self.lanes.saturating_add(if self.laneless == 0 { 0 } else { self.look_ahead })
+    }
+
+    pub(super) fn lift_look_ahead(&mut self) {
+        (self.look_ahead, self.looks_past_keys) = (usize::MAX, false);
     }
 
     /// Lets the run hold twice as many tasks without a lane as it does now.

@@ -94,6 +94,13 @@ impl<C: Clock, P> Run<C, C::Sleep, P> {
 }
 
 impl<C, Z, P> Run<C, Z, P> {
+    /// Says that the input is in memory already, so that reading far ahead in it costs little.
+    pub(crate) fn with_input_in_memory(mut self) -> Self {
+        let run = &mut self.table.run;
+        run.concurrency.looks_past_keys = run.policy.look_ahead.is_none();
+        self
+    }
+
     pub(crate) fn replan<P2>(self, change: impl FnOnce(P) -> P2) -> Run<C, Z, P2> {
         let Self { plan, table, alarm, settles_rest } = self;
         Run { plan: change(plan), table, alarm, settles_rest }

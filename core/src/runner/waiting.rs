@@ -360,6 +360,10 @@ impl Machine<'_> {
     pub(super) fn give_up_lane(&mut self) {
         if !mem::replace(&mut self.task.is_laneless, true) {
             self.run.concurrency.give_up_lane();
+            let is_keyed = || self.task.spec.gates().any(|gate| gate.description().is_keyed);
+            if self.run.concurrency.looks_past_keys && is_keyed() {
+                self.run.concurrency.lift_look_ahead();
+            }
         }
     }
 

@@ -38,10 +38,10 @@ impl<Item> Pool<Item> {
         F: FnMut(Item) -> Task<W>,
         W: Work,
     {
-        let runner = runner.clone().concurrency(self.limit()).with(|policy| {
-            policy.look_ahead.get_or_insert(usize::MAX);
-        });
-        Batch::new(Run::new(&runner, Tasks(Found { pool: self.clone(), task })))
+        let runner = runner.clone().concurrency(self.limit());
+        Batch::new(
+            Run::new(&runner, Tasks(Found { pool: self.clone(), task })).with_input_in_memory(),
+        )
     }
 }
 

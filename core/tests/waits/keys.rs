@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
 
-use fanlane::{Clock, Keyed, Pool, Resource, once, task};
+use fanlane::{Clock, Keyed, Pool, Resource, Verdict, once, task};
 
 use crate::{World, secs};
 
@@ -18,6 +18,20 @@ fn a_pool_looks_past_any_number_of_pages_of_a_slow_host() {
     let fetch = |host| world.call(secs(1)).using(hosts.get(host));
     let (starts, end) = world.run(pool.run_tasks(&world.runner(), fetch).fail_fast());
     assert_eq!((starts.unwrap()[5_000], end, world.peak.get()), (secs(0), secs(2_500), 3));
+}
+
+#[test]
+fn a_pool_keeps_its_items_while_a_service_is_down() {
+    let (world, pool) = (&World::default(), Pool::new(16));
+    (0..3_000).for_each(|page| pool.push(page));
+    let fetch = |page: u32| {
+        task(page, |_| async { Err::<(), _>("down") }).classify(|_| Verdict::Unavailable)
+    };
+    let runner = world.runner().patience(secs(60));
+    let (end, _) = world.run(pool.run_tasks(&runner, fetch));
+    let taken = end.unwrap_err().into_inner().len();
+    assert!(taken <= 16 + 1_024, "{taken}");
+    assert_eq!(taken + pool.queued(), 3_000);
 }
 
 #[test]
