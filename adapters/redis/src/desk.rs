@@ -85,8 +85,8 @@ pub(crate) struct Desk<B: Books> {
     pub(crate) books: B,
     pub(crate) waiters: BTreeMap<WaiterId, Queued<B::Claim>>,
     queue: Queue<WaiterId>,
-    /// The waiters that others may be waiting for, by what they need. They are asked for first,
-    /// since the server stops at the first claim that does not fit.
+    /// The waiters that others may be waiting for, by what they need. Once a claim has not fitted
+    /// they are asked for first, since the server stops at such a claim.
     awaited: BTreeSet<(u64, WaiterId)>,
     /// For waiters that have left the queue and not yet been polled, with when they left.
     pub(crate) answers: BTreeMap<WaiterId, (Result<Pass, Refusal>, Instant)>,
@@ -238,7 +238,7 @@ impl<B: Books> Desk<B> {
             |id: &&WaiterId| self.waiters.get(id).is_some_and(|it| it.has_waited && !it.must_wait);
         let mut chosen = BTreeSet::new();
         let front = (self.asking.iter().filter(has_pass))
-            .chain(self.awaited.iter().map(|(_, id)| id))
+            .chain(self.awaited.iter().map(|(_, id)| id).filter(|_| self.blocked_until.is_some()))
             .chain(self.queue.in_order().map(|ticket| &self.queue[ticket]))
             .filter(|&&id| chosen.insert(id));
         let (ids, claims): (Vec<_>, Vec<_>) =

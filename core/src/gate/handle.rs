@@ -4,6 +4,7 @@ use alloc::boxed::Box;
 use core::fmt;
 
 use super::convoy::Convoys;
+use super::resource::ResourceGate;
 use super::resource::stand_in;
 use super::{Capacity, Description, Gate, Holds, Services};
 use crate::sync::Arc;
@@ -18,6 +19,8 @@ pub struct GateHandle {
 struct Shared {
     gate: Box<dyn Gate>,
     description: Description,
+    /// The gate again, if it is a resource, whose fast path a runner can take directly.
+    resource: Option<ResourceGate>,
     convoys: Convoys,
 }
 
@@ -31,9 +34,21 @@ impl GateHandle {
     pub(super) fn within(gate: impl Gate, parent: Option<Self>) -> Self {
         let (description, gate) = (Description { parent, ..gate.describe() }, Box::new(gate));
         Self {
-            shared: Arc::new(Shared { description, gate, convoys: Convoys::default() }),
+            shared: Arc::new(Shared {
+                description,
+                gate,
+                resource: None,
+                convoys: Convoys::default(),
+            }),
             weight: 1,
         }
+    }
+
+    pub(super) fn of_resource(gate: ResourceGate) -> Self {
+        let (description, resource) = (gate.describe(), Some(gate.clone()));
+        let shared =
+            Shared { gate: Box::new(gate), description, resource, convoys: Convoys::default() };
+        Self { shared: Arc::new(shared), weight: 1 }
     }
 
     fn from_box(gate: Box<dyn Gate>) -> Self {
@@ -42,7 +57,7 @@ impl GateHandle {
             // The controller of its service is in a gate that it lies within.
             description.parent = Some(stand_in(gate.name(), description.parent.take()));
         }
-        let shared = Shared { description, gate, convoys: Convoys::default() };
+        let shared = Shared { description, gate, resource: None, convoys: Convoys::default() };
         Self { shared: Arc::new(shared), weight: 1 }
     }
 
@@ -86,6 +101,11 @@ impl GateHandle {
             Holds::Permits(capacity) => Some(capacity),
             _ => None,
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn resource(&self) -> Option<&ResourceGate> {
+        self.shared.resource.as_ref()
     }
 
     pub(crate) fn is_remote(&self) -> bool {

@@ -21,6 +21,10 @@ const GRACE: Nanos = 50 * MILLISECOND;
 /// The same for a waiter with no clock: how often it yields before it takes promised room.
 const GRACE_POLLS: u32 = if cfg!(fanlane_loom) { 1 } else { 64 };
 
+/// How many runs with no clock look out for a waiter that does not come. Each costs a poll whenever
+/// room comes free, so it cannot be all of them.
+const WATCHING_RUNS: usize = 8;
+
 /// The arithmetic of a local gate. It knows nothing of queues or wakers.
 pub(super) trait Limit: Send + 'static {
     /// What it keeps of a request.
@@ -116,7 +120,7 @@ impl<C> Applicant<C> {
     }
 }
 
-struct Waiting<C> {
+struct Enqueued<C> {
     applicant: Applicant<C>,
     status: Status,
     /// The least that it needs, by which it is found among the `awaited` and the `untimed`.
@@ -155,7 +159,7 @@ pub(super) struct Waitlist<L: Limit> {
     pub(super) limit: L,
     pub(super) wakers: Wakers,
     pub(super) max_waiting: usize,
-    queue: Queue<Waiting<L::Claim>>,
+    queue: Queue<Enqueued<L::Claim>>,
     promised: Promised,
     /// By the time of the call.
     called: Sorted,
@@ -163,6 +167,8 @@ pub(super) struct Waitlist<L: Limit> {
     awaited: Sorted,
     /// Those in line whose runners have no clock, by size.
     untimed: Sorted,
+    /// The same, by run.
+    untimed_by_run: Sorted,
     /// Those in line whose runs have a deadline, by that.
     deadlines: Sorted,
     /// Runs with a waiter that was passed over and has not come since. They get no promises.
@@ -177,7 +183,7 @@ pub(super) struct Waitlist<L: Limit> {
 impl<L: Limit> Waitlist<L> {
     pub(super) fn new(limit: L) -> Self {
         let (wakers, queue, promised, called, awaited, untimed, deadlines) = Default::default();
-        let (absent_runs, passed_over_at, shed, joins, now) = Default::default();
+        let (untimed_by_run, absent_runs, passed_over_at, shed, joins, now) = Default::default();
         Self {
             limit,
             wakers,
@@ -187,6 +193,7 @@ impl<L: Limit> Waitlist<L> {
             called,
             awaited,
             untimed,
+            untimed_by_run,
             deadlines,
             absent_runs,
             passed_over_at,
@@ -257,7 +264,7 @@ impl<L: Limit> Waitlist<L> {
 
     pub(super) fn join(&mut self, applicant: Applicant<L::Claim>, rank: Rank) -> Ticket {
         self.joins += 1;
-        let waiting = Waiting {
+        let waiting = Enqueued {
             applicant,
             status: Status::Aside,
             size: self.limit.least(&applicant.claim),
@@ -362,12 +369,16 @@ impl<L: Limit> Waitlist<L> {
                 self.wake(ticket);
             }
         }
-        let Some(watcher) = self.queue.newest() else { return };
-        let applicant = self.queue[watcher].applicant;
-        if self.queue[watcher].timer > self.check_at(watcher, &timed)
-            && (applicant.is_timed || self.has_room_alone(&applicant))
-        {
-            self.wake(watcher);
+        if self.next_due(&timed).is_none() {
+            return;
+        }
+        for watcher in self.watchers().collect::<SmallVec<[Ticket; 2]>>() {
+            let applicant = self.queue[watcher].applicant;
+            if self.queue[watcher].timer > self.check_at(watcher, &timed)
+                && (applicant.is_timed || self.has_room_alone(&applicant))
+            {
+                self.wake(watcher);
+            }
         }
     }
 
@@ -454,13 +465,24 @@ impl<L: Limit> Waitlist<L> {
         self.called.first().map(|&(at, _, ticket)| (ticket, at)).or(timed.first().copied())
     }
 
-    /// When `ticket` should look whether the waiter ahead has come. Only the newest waiter does so,
-    /// since it is the likeliest to be polled, and only for one of another run.
+    /// The waiters that look whether the one ahead has come. The newest is the likeliest to be polled.
+    /// Should it be absent too, a waiter with a clock looks in by itself in time. One without cannot,
+    /// so each of the newest such runs has a watcher.
+    fn watchers(&self) -> impl Iterator<Item = Ticket> {
+        let by_run = &self.untimed_by_run;
+        let of_earlier_run =
+            |&&(run, _, ticket): &&(u64, u64, Ticket)| by_run.range(..(run, 0, ticket)).next_back();
+        let untimed = core::iter::successors(by_run.last(), of_earlier_run).take(WATCHING_RUNS);
+        self.queue.newest().into_iter().chain(untimed.map(|&(.., ticket)| ticket))
+    }
+
+    /// When `ticket` should look whether the waiter ahead has come. Only a watcher does so, and only
+    /// for one of another run.
     fn check_at(&self, ticket: Ticket, timed: &Timed) -> Nanos {
         let run_of = |ticket| self.queue[ticket].applicant.run;
         match self.next_due(timed) {
             Some((ahead, due))
-                if self.queue.newest() == Some(ticket) && run_of(ahead) != run_of(ticket) =>
+                if run_of(ahead) != run_of(ticket) && self.watchers().any(|it| it == ticket) =>
             {
                 due.saturating_add(GRACE)
             }
@@ -507,11 +529,12 @@ impl<L: Limit> Waitlist<L> {
     /// Every change of status goes through here, which keeps the sorted sets and the sums right.
     fn set_status(&mut self, ticket: Ticket, status: Status) {
         let waiting = &mut self.queue[ticket];
-        let (old, Waiting { applicant, size, age, .. }) =
+        let (old, Enqueued { applicant, size, age, .. }) =
             (core::mem::replace(&mut waiting.status, status), &*waiting);
         let sets = [
             (&mut self.awaited, *size, applicant.is_awaited),
             (&mut self.untimed, *size, !applicant.is_timed),
+            (&mut self.untimed_by_run, applicant.run, !applicant.is_timed),
             (&mut self.deadlines, applicant.deadline, applicant.deadline != NEVER),
         ];
         for (sorted, key, _) in sets.into_iter().filter(|&(.., belongs)| belongs) {

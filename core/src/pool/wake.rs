@@ -116,7 +116,8 @@ pub(super) struct Wakes {
 }
 
 // SAFETY: the pointers lead only to the header and its words, whose shared state is atomics, a lock,
-// `Waker`s and fields that no longer change. No job or user data is behind them.
+// `Waker`s and fields that no longer change. No job is behind them, and the pool's local value is
+// `Send` and under its lock.
 unsafe impl Send for Wakes {}
 // SAFETY: as above; `&Wakes` only makes wakers, which any thread may hold.
 unsafe impl Sync for Wakes {}
@@ -204,8 +205,10 @@ impl Wakes {
         Some(lane)
     }
 
+    /// `lane % BLOCK` must be under [`LANES`], as it is for every lane that `lanes.rs` hands out.
     #[inline]
     pub(super) fn bit(&self, lane: usize) -> WakeBit<'_> {
+        debug_assert!(lane % BLOCK < LANES);
         let word = match (lane / BLOCK).checked_sub(1) {
             None => self.header.as_ptr().wrapping_byte_add(offset_of!(Header, first)).cast(),
             Some(later) => self.later_words[later].as_ptr(),
@@ -223,7 +226,7 @@ impl<'a> WakeBit<'a> {
     /// Lends the lane's waker, without touching the count.
     #[inline]
     pub(super) fn waker(self) -> LentWaker<'a> {
-        // SAFETY: the pointer is what `VTABLE` expects. The waker borrows the pool's count: it is
+        // SAFETY: `bit` has pointed it at a byte of `offsets`, as `VTABLE` expects. The waker borrows the pool's count: it is
         // never dropped, and its type borrows `Wakes`.
         LentWaker(ManuallyDrop::new(unsafe { Waker::new(self.0, &VTABLE) }), PhantomData)
     }
@@ -290,6 +293,7 @@ unsafe fn wake(data: *const ()) {
     // A wake that finds the word zero goes on to use the header, so it needs its count.
     let with_count = |woken: usize| (woken | bit).checked_add(COUNT).filter(|_| woken != 0);
     // SAFETY: our count keeps the word alive until this succeeds, and then we are done with it.
+    // As in `Arc`'s drop, the reference that briefly outlasts it covers only the atomic.
     if unsafe { (*word).woken.fetch_update(Release, Relaxed, with_count) }.is_ok() {
         return;
     }

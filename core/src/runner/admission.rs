@@ -29,40 +29,48 @@ pub(super) struct Gates<'a> {
 impl<'a> Gates<'a> {
     #[inline(always)]
     pub(super) fn at(self, mut position: usize) -> &'a GateHandle {
-        for gates in [self.spec.gate.as_slice(), self.spec.more_gates(), &self.policy.gates] {
-            match gates.get(position) {
+        if let Some(first) = &*self.spec.gate {
+            let Some(later) = position.checked_sub(1) else { return first };
+            match self.spec.more_gates().get(later) {
                 Some(gate) => return gate,
-                None => position -= gates.len(),
+                None => position = later - self.spec.more_gates().len(),
             }
         }
-        &self.policy.pacers[position]
+        let Policy { gates, pacers, .. } = self.policy;
+        gates.get(position).unwrap_or_else(|| &pacers[position - gates.len()])
     }
 
-    /// The position of the first gate from `from` on that applies to this `route` of the task.
+    /// The first gate from `from` on that applies to this `route` of the task, with its position.
     #[inline(always)]
-    fn next(self, route: usize, from: usize) -> Option<usize> {
+    fn next(self, route: usize, from: usize) -> Option<(usize, &'a GateHandle)> {
         let Self { spec, policy } = self;
-        let own_count = usize::from(spec.gate.is_some()) + spec.more_gates().len();
-        if from < own_count {
-            return Some(from);
-        }
-        for position in from..own_count + policy.gates.len() {
-            let gate = &policy.gates[position - own_count];
-            if own_count == 0 || !spec.gates().any(|own| own.is(gate)) {
-                return Some(position);
+        let mut own_count = 0;
+        if spec.gate.is_some() {
+            own_count = 1 + spec.more_gates().len();
+            if from < own_count {
+                return Some((from, self.at(from)));
             }
         }
-        let pacer = own_count + policy.gates.len() + route.min(policy.pacers.len().checked_sub(1)?);
+        let mut position = from;
+        while let Some(gate) = policy.gates.get(position - own_count) {
+            if own_count == 0 || !spec.gates().any(|own| own.is(gate)) {
+                return Some((position, gate));
+            }
+            position += 1;
+        }
         let judges = |gate: &GateHandle| gate.services().is_some();
-        let is_judged = || policy.gates.iter().any(judges) || spec.gates().any(judges);
-        (from <= pacer && !is_judged()).then_some(pacer)
+        if policy.gates.iter().any(judges) || (own_count > 0 && spec.gates().any(judges)) {
+            return None;
+        }
+        let pacer = route.min(policy.pacers.len().checked_sub(1)?);
+        let position = own_count + policy.gates.len() + pacer;
+        (from <= position).then(|| (position, &policy.pacers[pacer]))
     }
 
     /// The gates that apply to this `route` of the task.
     pub(super) fn all(self, route: usize) -> impl Iterator<Item = &'a GateHandle> {
-        let positions =
-            core::iter::successors(self.next(route, 0), move |at| self.next(route, at + 1));
-        positions.map(move |position| self.at(position))
+        core::iter::successors(self.next(route, 0), move |(at, _)| self.next(route, at + 1))
+            .map(|(_, gate)| gate)
     }
 }
 
@@ -101,7 +109,7 @@ impl Machine<'_> {
     ) -> Poll<Result<Admission, Refusal>> {
         loop {
             if attempt.waiting.is_some() || self.task.is_laneless {
-                if let Admission::LookAgain = ready!(self.poll_wait(attempt))? {
+                if let Admission::LookAgain = ready!(self.cold().poll_wait(attempt))? {
                     return Poll::Ready(Ok(Admission::LookAgain));
                 }
             }
@@ -117,28 +125,33 @@ impl Machine<'_> {
     /// Asks each gate whose pass the attempt lacks. It returns `false` if one did not admit it.
     #[inline(always)]
     fn ask_gates(&mut self, attempt: &mut AttemptState) -> Result<bool, Refusal> {
-        let (mut from, has_passes) = (0, !attempt.passes.is_empty());
-        while let Some(position) = self.gates().next(self.task.route, from) {
+        // An attempt that has passes or loans already, or may borrow, needs more than a free permit.
+        let is_fresh = attempt.waiting.is_none() && !self.run.is_inside_holder;
+        let (mut from, is_automatic) = (0, self.run.terms.is_automatic);
+        while let Some((position, gate)) = self.gates().next(self.task.route, from) {
             from = position + 1;
-            if has_passes && attempt.has_pass(position) {
-                continue;
-            }
-            if self.run.is_inside_holder {
-                self.borrow_on_arrival(attempt, position);
-            }
-            match self.ask(attempt, position, |gate, request| gate.gate().enter(request)) {
-                Entry::Admit(pass) if attempt.loans.is_empty() => {
-                    attempt.passes.push((position, pass))
-                }
-                Entry::Admit(pass) => {
-                    if !self.accept(attempt, position, pass) {
-                        return Ok(false);
-                    }
-                }
-                other => return self.hold_back(attempt, position, other).map(|()| false),
+            let resource = gate.resource().filter(|_| is_fresh);
+            if let Some(pass) = resource.and_then(|it| it.try_enter(gate.weight(), is_automatic)) {
+                attempt.passes.push((position, pass));
+            } else if !self.cold().ask_gate(attempt, position)? {
+                return Ok(false);
             }
         }
         Ok(true)
+    }
+
+    #[inline(never)]
+    fn ask_gate(&mut self, attempt: &mut AttemptState, position: usize) -> Result<bool, Refusal> {
+        if attempt.has_pass(position) {
+            return Ok(true);
+        }
+        if self.run.is_inside_holder {
+            self.borrow_on_arrival(attempt, position);
+        }
+        match self.ask(attempt, position, |gate, request| gate.gate().enter(request)) {
+            Entry::Admit(pass) => Ok(self.accept(attempt, position, pass)),
+            other => self.hold_back(attempt, position, other).map(|()| false),
+        }
     }
 
     /// Makes the attempt's request to the gate at `position`.
@@ -193,6 +206,9 @@ impl Machine<'_> {
     /// A new task does not borrow ahead of the tasks of its run that already wait for a loan.
     #[cold]
     fn borrow_on_arrival(&mut self, attempt: &mut AttemptState, position: usize) {
+        if attempt.waiting.as_ref().is_some_and(|it| it.yields_left > 0) {
+            return;
+        }
         if self.run.borrowers == 0 || attempt.waiting.as_ref().is_some_and(|it| it.has_had_turn) {
             self.borrow(attempt, position);
         }
@@ -218,13 +234,18 @@ impl Machine<'_> {
 
     /// Keeps a pass. If a lender has ended while the attempt waited, the pass no longer covers its
     /// weight. Then it gives the pass back and returns `false`.
+    #[inline(always)]
     pub(super) fn accept(
         &mut self,
         attempt: &mut AttemptState,
         position: usize,
         pass: Pass,
     ) -> bool {
-        let loan = attempt.loan_at(self.gates().at(position));
+        let loan = if attempt.loans.is_empty() {
+            None
+        } else {
+            attempt.loan_at(self.gates().at(position))
+        };
         if loan.is_none_or(|index| attempt.loans[index].take_up()) {
             attempt.passes.push((position, pass));
             return true;
@@ -261,6 +282,24 @@ impl Machine<'_> {
     /// Gives every pass back at the end of an attempt.
     #[inline(always)]
     pub(super) fn leave_gates(&mut self, attempt: &mut AttemptState, end: End) {
+        if attempt.node.is_some() || !attempt.loans.is_empty() {
+            return self.cold().leave_gates_and_tree(attempt, end);
+        }
+        let has_news = end.ending != Ending::Answered
+            || attempt.notes.as_ref().is_some_and(|notes| notes.quota.is_some());
+        while let Some(pass) = attempt.passes.pop() {
+            let gate = self.gates().at(pass.0);
+            let resource = gate.resource().filter(|_| !has_news);
+            if !resource
+                .is_some_and(|it| it.try_leave_answered(gate.weight(), || self.names_service()))
+            {
+                self.cold().leave_gate(attempt, pass, end, &[]);
+            }
+        }
+    }
+
+    #[cold]
+    fn leave_gates_and_tree(&mut self, attempt: &mut AttemptState, end: End) {
         let lent_out = self.close_node(attempt);
         while let Some(pass) = attempt.passes.pop() {
             self.leave_gate(attempt, pass, end, &lent_out);
@@ -282,7 +321,7 @@ impl Machine<'_> {
         }
     }
 
-    #[inline(always)]
+    #[inline(never)]
     fn leave_gate(
         &self,
         attempt: &mut AttemptState,

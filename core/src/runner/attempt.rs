@@ -167,13 +167,22 @@ impl Machine<'_> {
             let (task, run) = ((&self.task.spec, self.task.record.index), (&*self.run, self.halt));
             let call = call(task, run, (attempt.number, attempt.started), &mut attempt.notes);
             let mut call = Call { is_hedge: attempt.is_hedge, ..call };
-            tree::poll_as(self.task.id, &mut attempt.node, self.waker, || {
-                catching(|| self.work.poll(&mut call, &mut Context::from_waker(self.waker)))
-            })
+            tree::poll_as(
+                self.task.id,
+                &mut attempt.node,
+                self.waker,
+                #[inline(always)]
+                || {
+                    catching(
+                        #[inline(always)]
+                        || self.work.poll(&mut call, &mut Context::from_waker(self.waker)),
+                    )
+                },
+            )
         };
         self.run.time_passed();
         if self.task.spec.nested {
-            self.follow_inner_effects(attempt);
+            self.cold().follow_inner_effects(attempt);
         }
         let failure = match polled {
             Ok(Poll::Ready(Ok(()))) => {
@@ -184,9 +193,7 @@ impl Machine<'_> {
             }
             Ok(Poll::Ready(Err(failure))) | Err(failure) => failure,
             Ok(Poll::Pending) => {
-                if attempt.node.is_some() && !attempt.is_node_open {
-                    self.become_parent(attempt);
-                }
+                self.await_inner_run(attempt);
                 let timeout = self.timeout();
                 if timeout == NEVER || !self.has_timed_out(attempt, timeout, has_twin) {
                     return Poll::Pending;
@@ -194,16 +201,23 @@ impl Machine<'_> {
                 timed_out(timeout)
             }
         };
-        Poll::Ready(Err(self.fail_attempt(attempt, failure)))
+        Poll::Ready(Err(self.cold().fail_attempt(attempt, failure)))
     }
 
     /// Takes the attempt out of the tree, and returns what it has still lent out.
-    #[inline(always)]
     pub(super) fn close_node(&mut self, attempt: &mut AttemptState) -> Vec<Holding> {
         let Some(node) = attempt.node.take() else { return Vec::new() };
         attempt.is_node_open = false;
         self.run.note_progress();
         node.close()
+    }
+
+    /// Follows a poll that has left the work pending, and may have begun a run.
+    #[inline(always)]
+    pub(super) fn await_inner_run(&mut self, attempt: &mut AttemptState) {
+        if attempt.node.is_some() && !attempt.is_node_open {
+            self.cold().become_parent(attempt);
+        }
     }
 
     /// Tells the tree what an attempt holds, now that a run has begun inside it.
@@ -235,7 +249,7 @@ impl Machine<'_> {
             };
             (attempt.expiry, attempt.expires) = (expiry, from.saturating_add(timeout));
         }
-        self.has_reached(attempt.expires) && self.is_overdue(attempt, timeout)
+        self.has_reached(attempt.expires) && self.cold().is_overdue(attempt, timeout)
     }
 
     #[cold]
@@ -347,16 +361,19 @@ impl Machine<'_> {
         let (number, time) = (mem::take(&mut attempt.number), now.saturating_sub(attempt.started));
         let notes = attempt.notes.take();
         let usage = notes.as_ref().and_then(|notes| notes.usage.as_ref());
-        self.emit(|| Step::Ended {
-            attempt: number,
-            is_hedge: attempt.is_hedge,
-            ending,
-            time: Duration::from_nanos(time),
-            usage: usage.unwrap_or(&Usage::ZERO),
-            assumed: attempt.assumed.take(),
-            server_error: notes.as_ref().is_some_and(|notes| notes.server_error),
-            rejected: notes.as_ref().is_some_and(|notes| notes.rejected),
-        });
+        self.emit(
+            #[inline(always)]
+            || Step::Ended {
+                attempt: number,
+                is_hedge: attempt.is_hedge,
+                ending,
+                time: Duration::from_nanos(time),
+                usage: usage.unwrap_or(&Usage::ZERO),
+                assumed: attempt.assumed.take(),
+                server_error: notes.as_ref().is_some_and(|notes| notes.server_error),
+                rejected: notes.as_ref().is_some_and(|notes| notes.rejected),
+            },
+        );
         if let Some(usage) = usage {
             self.run.totals.usage += *usage;
         }

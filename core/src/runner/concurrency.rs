@@ -109,7 +109,9 @@ impl Concurrency {
     #[inline]
     pub(super) fn remove_job(&mut self, is_laneless: bool) {
         self.jobs -= 1;
-        self.laneless -= usize::from(is_laneless);
+        if is_laneless {
+            self.laneless -= 1;
+        }
     }
 
     /// For a run whose jobs have been dropped.

@@ -1,7 +1,7 @@
 //! One task in a lane: the only part of the runner that knows the task's types.
 //!
 //! The machine sees the work as an [`AnyWork`], whose value and error are `()`. The real ones stay
-//! here until the task settles. So the machine is compiled once, however many kinds of task there are.
+//! here until the task settles. So waits, retries and hedges are compiled once, for all kinds of task.
 
 use alloc::boxed::Box;
 use core::pin::Pin;
@@ -147,6 +147,7 @@ impl<T, E> Results<'_, T, E> {
 }
 
 impl<W: Work<Output = T, Error = E>, T, E> AnyWork for Typed<'_, W, T, E> {
+    #[inline(always)]
     fn poll(&mut self, call: &mut Call<'_>, cx: &mut Context<'_>) -> Poll<Erased> {
         let result = core::task::ready!(self.work.as_mut().poll(call, cx));
         Poll::Ready(self.results.erase(result))
@@ -160,6 +161,7 @@ impl<W: Work<Output = T, Error = E>, T, E> AnyWork for Typed<'_, W, T, E> {
         self.work.as_mut().poll_commit(commit, cx)
     }
 
+    #[inline]
     fn signal(&mut self, signal: &mut Signal<'_>) {
         self.work.as_mut().signal(signal);
     }

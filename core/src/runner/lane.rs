@@ -105,7 +105,7 @@ impl Lane<'_> {
     }
 
     /// Polls the lane's task, and opens it first if `spec` is still there.
-    #[inline(never)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn drive(
         &mut self,
         spec: &mut Option<Spec>,
@@ -115,8 +115,11 @@ impl Lane<'_> {
         let Row { task, attempts } = self.row;
         let (lane, clock, halt) = (self.place.lane, self.clock, self.halt);
         let mut machine = Machine { run: self.run, task, lane, clock, halt, work, waker };
-        if let Some(spec) = spec.take() {
-            machine.open(spec, self.place.index);
+        if let Some(new) = spec {
+            // A swap, unlike a move out of the option, makes no copy on the stack.
+            mem::swap(&mut machine.task.spec, new);
+            *spec = None;
+            machine.open(self.place.index);
         }
         machine.poll(attempts)
     }

@@ -11,7 +11,7 @@ use super::job::Erased;
 use super::machine::Machine;
 use super::panics::catching;
 use super::task_state::Phase;
-use crate::tree::{Capacity, Order, Remedy, Wait};
+use crate::tree::{self, Capacity, Order, Remedy, Wait};
 use crate::work::{Call, Commit, Lookup, Notes, Sharing, Signal};
 use crate::{FailureKind, Name};
 
@@ -28,9 +28,17 @@ impl Machine<'_> {
             let (task, run) = ((&self.task.spec, self.task.record.index), (&*self.run, self.halt));
             let mut call =
                 Call { sharing: Some(&mut sharing), ..call(task, run, (0, now), &mut notes) };
-            let polled =
+            // The node of a wait for a shared read is no parent for a run that the lookup begins.
+            let mut parent = attempt.node.take_if(|node| !node.is_waiting());
+            let polled = tree::poll_as(self.task.id, &mut parent, self.waker, || {
                 catching(|| self.work.poll_lookup(&mut call, &mut Context::from_waker(self.waker)))
-                    .unwrap_or_else(|panic| Poll::Ready(Lookup::Found(Err(panic))));
+            });
+            let polled = polled.unwrap_or_else(|panic| Poll::Ready(Lookup::Found(Err(panic))));
+            let has_inner_run = parent.is_some();
+            if has_inner_run {
+                self.close_node(attempt);
+                attempt.node = parent;
+            }
             if !matches!(polled, Poll::Ready(Lookup::Skipped)) {
                 self.run.time_passed();
             }
@@ -41,7 +49,9 @@ impl Machine<'_> {
                 .map(Capacity::address))
             {
                 // Its node says what it holds, and is made anew if it still waits.
-                self.close_node(attempt);
+                if attempt.is_node_open {
+                    self.close_node(attempt);
+                }
                 self.task.extras().leads = sharing.leads;
             }
             if let Poll::Ready(found) = polled {
@@ -54,6 +64,10 @@ impl Machine<'_> {
             }
             // It may have come back here from a convoy, which must not wait for it now.
             attempt.waiting = None;
+            if has_inner_run && sharing.follows.is_none() {
+                self.await_inner_run(attempt);
+                return Poll::Pending;
+            }
             // Its leader may have given up its lane at a slow gate, and so should its followers.
             if sharing.follows.is_some() && self.run.concurrency.has_laneless() {
                 self.give_up_lane();
@@ -124,7 +138,11 @@ impl Machine<'_> {
 
     /// Has the work keep what it wants of `result`, and then gives that back. If it cannot be kept,
     /// that failure takes its place.
-    pub(super) fn poll_commit(&mut self, result: Erased) -> Poll<Erased> {
+    pub(super) fn poll_commit(
+        &mut self,
+        attempt: &mut AttemptState,
+        result: Erased,
+    ) -> Poll<Erased> {
         if let Some(journal) = self.run.journal.as_ref().filter(|_| result.is_ok()) {
             journal.accept(self.lane);
         }
@@ -135,8 +153,14 @@ impl Machine<'_> {
             now: Duration::from_nanos(self.run.latest),
         };
         let cx = &mut Context::from_waker(self.waker);
-        let committed = catching(|| self.work.poll_commit(&commit, cx));
-        match committed.unwrap_or_else(|panic| Poll::Ready(Err(panic))) {
+        let committed = tree::poll_as(self.task.id, &mut attempt.node, self.waker, || {
+            catching(|| self.work.poll_commit(&commit, cx))
+        });
+        let committed = committed.unwrap_or_else(|panic| Poll::Ready(Err(panic)));
+        if committed.is_ready() {
+            self.close_node(attempt);
+        }
+        match committed {
             Poll::Ready(Ok(())) => Poll::Ready(result),
             Poll::Ready(Err(failure)) => {
                 let has_happened = result.is_ok() && self.task.spec.has_side_effect();
@@ -144,6 +168,7 @@ impl Machine<'_> {
                 Poll::Ready(Err(failure.map_err(|never| match never {})))
             }
             Poll::Pending => {
+                self.await_inner_run(attempt);
                 (self.task.phase, self.task.extras().uncommitted) = (Phase::Commit, Some(result));
                 Poll::Pending
             }

@@ -40,14 +40,22 @@ pub(super) struct Machine<'a> {
 }
 
 impl Machine<'_> {
+    /// The same machine, for a call that is not inlined. The inlined phases thus never take the
+    /// address of `self`, so the compiler keeps it in registers and calls the work directly.
+    #[inline(always)]
+    pub(super) fn cold(&mut self) -> Machine<'_> {
+        let Self { run, task, lane, clock, halt, work, waker } = self;
+        Machine { run, task, lane: *lane, clock: *clock, halt: *halt, work: &mut **work, waker }
+    }
+
     /// Takes the task as far as it can go now.
     #[inline(always)]
     pub(super) fn poll(&mut self, attempts: &mut Attempts) -> Poll<Erased> {
         let polled = self.poll_phases(attempts);
         if self.run.parent().is_some() {
-            self.count_if_stalled(polled.is_pending() && attempts.are_stalled());
+            self.cold().count_if_stalled(polled.is_pending() && attempts.are_stalled());
         }
-        polled.map(|result| self.settle(result))
+        Poll::Ready(self.settle(ready!(polled)))
     }
 
     #[inline(always)]
@@ -58,7 +66,7 @@ impl Machine<'_> {
                 self.run.check_deadline();
             }
             if self.halt().is_some() {
-                if let Some(failure) = self.obey_halt(attempts) {
+                if let Some(failure) = self.cold().obey_halt(attempts) {
                     return Poll::Ready(Err(failure));
                 }
             }
@@ -66,10 +74,10 @@ impl Machine<'_> {
                 Phase::Gates => match ready!(self.poll_gates(attempts)) {
                     Ok(Admission::Granted) => ready!(self.poll_running(attempts)),
                     Ok(Admission::LookAgain) => continue,
-                    Err(refusal) => return self.after_refusal(refusal, attempts).map(Err),
+                    Err(refusal) => return self.cold().after_refusal(refusal, attempts).map(Err),
                 },
                 Phase::Running => ready!(self.poll_running(attempts)),
-                Phase::Lookup => match ready!(self.poll_lookup(&mut attempts.first)) {
+                Phase::Lookup => match ready!(self.cold().poll_lookup(&mut attempts.first)) {
                     Some(Ok(())) => Ok(()),
                     Some(failure) => return Poll::Ready(failure),
                     None => {
@@ -77,9 +85,9 @@ impl Machine<'_> {
                         continue;
                     }
                 },
-                Phase::Commit => self.take_uncommitted(),
+                Phase::Commit => self.cold().take_uncommitted(),
                 Phase::Backoff { until } => {
-                    if !self.has_backed_off(until) {
+                    if !self.cold().has_backed_off(until) {
                         return Poll::Pending;
                     }
                     self.prepare_attempt();
@@ -87,8 +95,11 @@ impl Machine<'_> {
                 }
                 Phase::Vacant => unreachable!("a task was polled after it had settled"),
             };
-            let result =
-                if self.task.spec.has_lookup { ready!(self.poll_commit(result)) } else { result };
+            let result = if self.task.spec.has_lookup {
+                ready!(self.cold().poll_commit(&mut attempts.first, result))
+            } else {
+                result
+            };
             return match result {
                 Ok(()) => {
                     self.signal(&mut Signal::Accepted {
@@ -96,7 +107,7 @@ impl Machine<'_> {
                     });
                     Poll::Ready(Ok(()))
                 }
-                Err(failure) => self.after_failure(failure, attempts).map(Err),
+                Err(failure) => self.cold().after_failure(failure, attempts).map(Err),
             };
         }
     }
@@ -105,7 +116,7 @@ impl Machine<'_> {
     #[inline(always)]
     pub(super) fn start_route(&mut self) {
         if self.task.spec.service().is_some() {
-            self.find_service();
+            self.cold().find_service();
         }
         if self.task.spec.is_journaled {
             self.task.spec.has_lookup |= self.run.journal.is_some();
@@ -121,8 +132,8 @@ impl Machine<'_> {
     fn prepare_attempt(&mut self) {
         self.task.phase = Phase::Gates;
         if let Some(rare) = self.task.spec.rare.as_mut().filter(|rare| rare.is_prepared) {
-            let bound = rare.estimate.as_mut().filter(|_| rare.is_bound);
-            ignoring_panic(|| self.work.signal(&mut Signal::Preparing(Preparation { bound })));
+            let (bound, work) = (rare.estimate.as_mut().filter(|_| rare.is_bound), &mut *self.work);
+            ignoring_panic(move || work.signal(&mut Signal::Preparing(Preparation { bound })));
         }
     }
 
@@ -130,10 +141,12 @@ impl Machine<'_> {
     #[inline(always)]
     fn poll_gates(&mut self, attempts: &mut Attempts) -> Poll<Result<Admission, Failure<()>>> {
         if !self.run.policy.timed || self.task.spec.rare.is_some() || self.task.spec.once {
-            self.check_route()?;
+            self.cold().check_route()?;
         }
-        let admission = ready!(self.poll_admission(&mut attempts.first))
-            .map_err(|refusal| self.turned_away(refusal))?;
+        let admission = match ready!(self.poll_admission(&mut attempts.first)) {
+            Ok(admission) => admission,
+            Err(refusal) => return Poll::Ready(Err(self.cold().turned_away(refusal))),
+        };
         if let Admission::LookAgain = admission {
             self.task.phase = Phase::Lookup;
         } else {
@@ -163,7 +176,7 @@ impl Machine<'_> {
     #[inline(always)]
     fn poll_running(&mut self, attempts: &mut Attempts) -> Poll<Erased> {
         if attempts.hedging.is_some() {
-            self.poll_hedged(attempts)
+            self.cold().poll_hedged(attempts)
         } else {
             self.poll_attempt(&mut attempts.first, false)
         }
@@ -190,7 +203,8 @@ impl Machine<'_> {
         let failure = failure.after(self.task.take_last_failure(), true);
         if was_running && self.task.spec.has_lookup {
             // What the aborted attempt used is handed over, but there is no time to wait for it.
-            _ = self.poll_commit(Err(failure.clone()));
+            _ = self.poll_commit(&mut attempts.first, Err(failure.clone()));
+            self.close_node(&mut attempts.first);
         }
         Some(failure)
     }
@@ -263,9 +277,12 @@ impl Machine<'_> {
     }
 
     /// The task's outcome does not depend on what its work does with a signal.
-    #[inline]
+    #[inline(always)]
     pub(super) fn signal(&mut self, signal: &mut Signal<'_>) {
-        ignoring_panic(|| self.work.signal(signal));
+        ignoring_panic(
+            #[inline(always)]
+            || self.work.signal(signal),
+        );
     }
 
     #[inline(always)]

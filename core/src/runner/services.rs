@@ -163,7 +163,7 @@ impl Machine<'_> {
         let services = &mut self.run.services;
         services.succeeded_before = services.succeeded_before.max(started.wrapping_add(1));
         if services.paused_at.is_some() || !services.down.is_empty() {
-            self.note_success_in_trouble(started);
+            self.cold().note_success_in_trouble(started);
         }
     }
 

@@ -44,6 +44,12 @@ impl Record {
         Self { name, index, attempts, ran, queued, notes: self.notes.take() }
     }
 
+    /// Makes a record that has been [taken](Self::take) that of a new task.
+    #[inline(always)]
+    pub(crate) fn reset(&mut self, index: usize) {
+        (self.index, self.attempts, self.ran, self.queued) = (index, 0, 0, 0);
+    }
+
     /// Adds a later stage, whose name it takes, and gives its result.
     #[inline]
     pub(crate) fn add<T, E>(&mut self, settled: Settled<T, E>) -> Result<T, Failure<E>> {

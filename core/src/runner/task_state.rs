@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::panics::ignoring_panic;
 use super::retry::Tally;
 use super::trace::Span;
-use super::{Event, Record, Step};
+use super::{Event, Record, RunState, Step};
 use crate::Failure;
 use crate::clock::Nanos;
 use crate::seldom::Seldom;
@@ -99,20 +99,28 @@ impl TaskState {
         self.extras.as_ref().map_or(&[], |extras| &extras.leads)
     }
 
+    #[cold]
+    fn name_failure(&self, failure: Failure<()>) -> Failure<()> {
+        let extras = self.extras.as_ref();
+        let may_have_happened =
+            extras.is_some_and(|it| it.may_have_happened || it.has_inner_effects);
+        failure.of_task(&self.spec.name, may_have_happened)
+    }
+
     pub(super) fn take_last_failure(&mut self) -> Option<Failure<()>> {
         self.extras_if_any()?.last_failure.take()
     }
 }
 
 impl Machine<'_> {
-    /// Makes `spec` the task of this lane.
+    /// Begins the task whose spec has just been put in this lane.
     #[inline(always)]
-    pub(super) fn open(&mut self, spec: Spec, index: usize) {
+    pub(super) fn open(&mut self, index: usize) {
         self.run.note_progress();
         let (id, opened) = (self.run.ids.next(), self.recent());
         let task = &mut *self.task;
-        (task.spec, task.id, task.opened, task.route) = (spec, id, opened, 0);
-        task.record = Record { index, ..Record::default() };
+        (task.id, task.opened, task.route) = (id, opened, 0);
+        task.record.reset(index);
         task.span = self.run.span.task(&task.spec, index);
         // From here on, dropping the run settles the task.
         task.phase = Phase::Lookup;
@@ -123,53 +131,50 @@ impl Machine<'_> {
     /// Gives the task its outcome, and leaves the lane vacant but for the task's name and record.
     #[inline(always)]
     pub(super) fn settle(&mut self, result: Erased) -> Erased {
-        let result = result.map_err(|failure| self.name_failure(failure));
+        let result = result.map_err(|failure| self.task.name_failure(failure));
         let failure = result.as_ref().err().map(Failure::kind);
         let task = &mut *self.task;
         task.phase = Phase::Vacant;
         task.span.end_task(&task.spec.name, task.spec.kind, &task.record, failure);
         let task = &*self.task;
-        self.emit(|| Step::Settled {
-            failure,
-            attempts: task.record.attempts(),
-            latency: Duration::from_nanos(self.run.latest.saturating_sub(task.opened)),
-            usage: task.record.usage(),
-        });
+        self.emit(
+            #[inline(always)]
+            || Step::Settled {
+                failure,
+                attempts: task.record.attempts(),
+                latency: Duration::from_nanos(self.run.latest.saturating_sub(task.opened)),
+                usage: task.record.usage(),
+            },
+        );
         self.task.spec.release();
         drop(mem::take(&mut self.task.extras));
         result
     }
 
-    #[cold]
-    fn name_failure(&mut self, failure: Failure<()>) -> Failure<()> {
-        let extras = self.task.extras.as_ref();
-        let may_have_happened =
-            extras.is_some_and(|it| it.may_have_happened || it.has_inner_effects);
-        failure.of_task(&self.task.spec.name, may_have_happened)
-    }
-
     #[inline(always)]
     pub(super) fn emit<'a>(&self, step: impl FnOnce() -> Step<'a>) {
         if self.run.is_observed {
-            self.tell_observers(step());
+            self.run.tell_observers(self.task, self.lane, step());
         }
     }
+}
 
-    fn tell_observers(&self, step: Step<'_>) {
-        let Spec { name, kind, nested, .. } = &self.task.spec;
+impl RunState {
+    fn tell_observers(&self, task: &TaskState, lane: usize, step: Step<'_>) {
+        let Spec { name, kind, nested, .. } = &task.spec;
         let event = Event {
             task: name,
-            id: self.task.id,
-            parent: self.run.parent().map(|parent| parent.task),
+            id: task.id,
+            parent: self.parent().map(|parent| parent.task),
             kind,
-            index: self.task.record.index,
+            index: task.record.index,
             is_nested_run: *nested,
             step,
         };
-        if let Some(journal) = &*self.run.journal {
-            journal.observe(self.lane, &event, &self.task.spec);
+        if let Some(journal) = &*self.journal {
+            journal.observe(lane, &event, &task.spec);
         }
-        for observer in &self.run.policy.observers {
+        for observer in &self.policy.observers {
             ignoring_panic(|| observer(&event));
         }
     }

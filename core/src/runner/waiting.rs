@@ -23,6 +23,12 @@ use crate::gate::{
 };
 use crate::tree::{KeeperSlot, Node, Order, Remedy, Wait, next_number};
 
+/// How often a waiting attempt gives back a partial loan to end a circle. It may get the loan again
+/// before the task that was meant to, so there must be an end.
+const LOAN_RETURNS: u32 = 4;
+/// How often it then yields, before it borrows again.
+const LOAN_YIELDS: u32 = 16;
+
 #[derive(Default)]
 pub(super) struct Waiting {
     /// When it first had to wait, as a number that only grows.
@@ -43,6 +49,9 @@ pub(super) struct Waiting {
     keeper_slots: Vec<(usize, KeeperSlot)>,
     /// Whether it counts among its run's `borrowers`.
     wants_loan: bool,
+    loans_returned: u32,
+    /// For how many more polls it leaves the loan that it has returned to other borrowers.
+    pub(super) yields_left: u32,
 }
 
 enum Blocker {
@@ -191,6 +200,12 @@ impl Machine<'_> {
         attempt: &mut AttemptState,
         position: usize,
     ) -> Poll<Result<(), Refusal>> {
+        let waiting = waiting_of(attempt);
+        if waiting.yields_left > 0 {
+            waiting.yields_left -= 1;
+            self.waker.wake_by_ref();
+            return Poll::Pending;
+        }
         match attempt.node.as_ref().and_then(|node| node.take_order()) {
             Some(Order::Borrow) if self.borrow(attempt, position) => {
                 self.end_wait(attempt);
@@ -203,6 +218,14 @@ impl Machine<'_> {
                 waiting_of(attempt).keeper_slots.clear();
                 self.give_back(attempt, |_, _| false);
                 self.record_gate_wait(attempt);
+                Poll::Ready(Ok(()))
+            }
+            Some(Order::EndCircle(_)) if can_return_loan(attempt) => {
+                self.end_wait(attempt);
+                return_loans(attempt);
+                let waiting = waiting_of(attempt);
+                waiting.loans_returned += 1;
+                waiting.yields_left = LOAN_YIELDS;
                 Poll::Ready(Ok(()))
             }
             Some(Order::EndCircle(reason)) => {
@@ -279,7 +302,9 @@ impl Machine<'_> {
     fn take_keeper_slots(&self, attempt: &AttemptState, slots: &mut Vec<(usize, KeeperSlot)>) {
         let contended = attempt.waiting.as_ref().map_or(&[][..], |waiting| &waiting.contended);
         for &(position, _) in attempt.passes.iter().filter(|(held, _)| contended.contains(held)) {
-            if let Some(permits) = self.gates().at(position).permits() {
+            // A circle of kept permits could run through another process, where it is not found.
+            let gate = self.gates().at(position);
+            if let Some(permits) = gate.permits().filter(|_| !gate.is_remote()) {
                 slots.extend(permits.keeper_slot().map(|slot| (position, slot)));
             }
         }
@@ -389,11 +414,12 @@ impl Machine<'_> {
         };
         let wants_loan =
             is_lendable && self.run.is_inside_holder && attempt.borrowed(gate) < gate.weight();
-        let remedy = if keeps_passes { Remedy::LetGo } else { Remedy::Fail };
         let (name, run, waker) =
             (gate.gate().name().into(), self.run.terms.run, self.waker.clone());
         waiting_of(attempt).wants_loan = wants_loan;
         self.run.borrowers += usize::from(wants_loan);
+        let can_let_go = keeps_passes || can_return_loan(attempt);
+        let remedy = if can_let_go { Remedy::LetGo } else { Remedy::Fail };
         self.record_wait(
             attempt,
             Wait { capacity, need, name, is_lendable, wants_loan, remedy, run, waker },
@@ -447,6 +473,12 @@ impl Machine<'_> {
         return_loans(attempt);
         attempt.waiting = None;
     }
+}
+
+/// Whether it has a part of a loan that another task may need to complete its own.
+fn can_return_loan(attempt: &AttemptState) -> bool {
+    let has_returns_left = |it: &Waiting| it.wants_loan && it.loans_returned < LOAN_RETURNS;
+    !attempt.loans.is_empty() && attempt.waiting.as_deref().is_some_and(has_returns_left)
 }
 
 /// Returns the loans that have no pass. The others are repaid with their passes.

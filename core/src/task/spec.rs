@@ -27,6 +27,10 @@ pub(crate) struct Spec {
     pub(crate) is_journaled: bool,
     /// It was given a way to measure its usage.
     pub(crate) is_metered: bool,
+    /// These fill the word that the flags share, since a copy of a word that was just written in
+    /// part stalls the processor.
+    _padding: u8,
+    _more_padding: u16,
     pub(crate) rare: Seldom<Box<Rare>>,
 }
 

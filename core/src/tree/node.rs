@@ -73,7 +73,7 @@ pub(crate) struct Wait {
 /// What a task can do to end a circle that it is in, from the cheapest to the dearest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Remedy {
-    /// Give back the permits that it keeps while it waits at another gate.
+    /// Give back the permits that it keeps while it waits at another gate, or a partial loan.
     LetGo,
     /// Make its own call in place of a shared one.
     CallAlone,
@@ -192,6 +192,10 @@ impl Node {
             let state = node.state.lock();
             !state.is_open || !state.holdings.is_empty()
         })
+    }
+
+    pub(crate) fn is_waiting(&self) -> bool {
+        self.state.lock().wait.is_some()
     }
 
     pub(crate) fn waits_for(&self, capacity: &Capacity) -> bool {

@@ -130,3 +130,25 @@ fn a_lent_permit_stays_taken_when_the_inner_run_outlives_its_lender() {
     });
     assert_eq!((world.peak.get(), end, resource.in_use()), (1, secs(12), 0));
 }
+
+#[test]
+fn heavy_tasks_of_separate_runs_do_not_split_a_loan_for_good() {
+    for (permits, runs) in [(2, 2), (3, 3), (4, 9)] {
+        let (world, resource) = (&World::default(), &Resource::new("model", permits as usize));
+        let runner = &world.runner();
+        // Light tasks end one by one, so the permits come free one at a time. The heavy ones arrive
+        // in the reverse of the order in which they are polled.
+        let light = (1..permits).map(|n| (0, 1, secs(n.into())));
+        let calls = &Vec::from_iter(light.chain((0..runs).map(|n| (runs - n, permits, secs(1)))));
+        let run = |&(delay, weight, length)| async move {
+            world.clock.sleep(secs(delay) / 100).await;
+            runner.run(world.call(length).using(resource.weighted(weight))).await
+        };
+        let parent =
+            task("parent", |_| async { Ok::<_, ()>(fanlane::map(calls, usize::MAX, run).await) });
+        let (settled, end) = world.run(runner.run(parent.using(resource.weighted(permits))));
+        let failures = settled.result().unwrap().iter().filter_map(|inner| inner.result().err());
+        assert_eq!(Vec::from_iter(failures.map(|failure| failure.reason())), []);
+        assert_eq!(end, secs(u64::from(permits) - 1 + runs));
+    }
+}

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use fanlane::gate::{Queue, Request};
-use fanlane::{Clock, FailureKind, Name, Resource};
-use futures_lite::future::zip;
+use fanlane::{Clock, FailureKind, Name, Resource, Runner};
+use futures_lite::StreamExt;
+use futures_lite::future::{poll_once, zip};
 
 use crate::{World, kind, secs};
 
@@ -93,4 +94,24 @@ fn a_queue_lists_its_waiters_in_the_order_in_which_it_calls_them() {
     let called =
         std::iter::from_fn(|| queue.head().map(|head| (queue.call(head), queue.remove(head)).1));
     assert_eq!((&listed[..], &Vec::from_iter(called)[..]), (&[5, 2, 3, 0, 4, 1][..], &listed[..]));
+}
+
+#[test]
+fn a_task_with_no_clock_gets_past_streams_that_nobody_polls() {
+    let (world, only) = (&World::default(), Resource::new("only", 1));
+    let runner = &Runner::untimed().using(&only);
+    let stream =
+        |priority| runner.clone().priority(priority).parallel([world.call(secs(1))]).into_stream();
+    let waiter = async {
+        let mut awaited = runner.run(world.call(secs(1)));
+        assert!(poll_once(&mut awaited).await.is_none());
+        // These are both ahead of it in the queue, and newer.
+        let mut streams = [stream(1), stream(2)];
+        for stream in &mut streams {
+            assert!(poll_once(stream.next()).await.is_none());
+        }
+        awaited.await
+    };
+    let ((_, settled), end) = world.run(zip(runner.run(world.call(secs(5))), waiter));
+    assert_eq!((settled.result(), end), (Ok(&secs(5)), secs(6)));
 }

@@ -1,6 +1,11 @@
 //! Tasks that wait for another's call.
 
-use fanlane::{Cache, CacheKey, Clock, FailureKind, Scope, task};
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use fanlane::work::{Attempted, Call, Commit, Committed, Lookup, Signal};
+use fanlane::{Cache, CacheKey, Clock, FailureKind, Resource, Scope, Task, Work, task};
+use futures_lite::future::zip;
 
 use crate::{World, kind, secs};
 
@@ -54,4 +59,64 @@ fn a_read_that_recovers_after_its_followers_have_scattered_is_kept() {
     assert_eq!(settled.iter().filter(|read| !read.is_ok()).count(), 2);
     assert_eq!((settled[99].is_cache_hit(), world.clock.now()), (true, secs(3)));
     assert_eq!(cache.stats().in_flight, 0);
+}
+
+/// Work that awaits `errand` in its lookup, or else in its commit.
+struct WithErrand<'a> {
+    errand: Pin<Box<dyn Future<Output = ()> + 'a>>,
+    is_in_lookup: bool,
+}
+
+impl Work for WithErrand<'_> {
+    type Output = ();
+    type Error = ();
+
+    fn poll(
+        self: Pin<&mut Self>,
+        _: &mut Call<'_>,
+        _: &mut Context<'_>,
+    ) -> Poll<Attempted<(), ()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn signal(self: Pin<&mut Self>, _: &mut Signal<'_>) {}
+
+    fn poll_lookup(
+        mut self: Pin<&mut Self>,
+        _: &mut Call<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Lookup<(), ()>> {
+        if self.is_in_lookup {
+            ready!(self.errand.as_mut().poll(cx));
+        }
+        Poll::Ready(Lookup::Missed)
+    }
+
+    fn poll_commit(
+        mut self: Pin<&mut Self>,
+        _: &Commit<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Committed> {
+        if !self.is_in_lookup {
+            ready!(self.errand.as_mut().poll(cx));
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+#[test]
+fn a_circle_through_a_run_inside_a_lookup_or_a_commit_is_found() {
+    for is_in_lookup in [true, false] {
+        let (world, cache) = (&World::default(), &Cache::in_flight_only());
+        let (runner, database) = (&world.runner(), &Resource::new("database", 1));
+        let errand = Box::pin(async { _ = runner.run(world.call(secs(1)).using(database)).await });
+        let leader = Task::new("leader", WithErrand { errand, is_in_lookup }).with_lookup();
+        let holder = task("holder", |_| async {
+            world.clock.sleep(secs(1)).await;
+            runner.run(world.call(secs(1)).map(drop).cached(cache, key())).await.into_result()
+        });
+        let runs = zip(runner.run(holder.using(database)), runner.run(leader.cached(cache, key())));
+        let ((holder, leader), end) = world.run(runs);
+        assert_eq!((kind(&holder), kind(&leader), end), (None, None, secs(3)));
+    }
 }

@@ -161,7 +161,7 @@ async fn a_task_does_not_wait_for_a_cached_read_that_waits_for_its_ancestors_ref
     };
     let outer = task("outer", move |_| async move {
         let inner = runner.run(read()).await;
-        assert_refused(&inner, FailureKind::Budget, "`b` has 40 tokens left");
+        assert_refused(&inner, FailureKind::Budget, "held by `outer`, which awaits it");
         Ok(())
     });
     let outer = outer.estimate(Usage::tokens(60)).usage(|_| Usage::ZERO);

@@ -15,7 +15,7 @@ use crate::sync::atomic::{AtomicBool, Ordering};
 use crate::sync::{Arc, Mutex};
 
 #[derive(Clone)]
-pub(super) struct ResourceGate {
+pub(crate) struct ResourceGate {
     pub(super) counter: Arc<Counter>,
     pub(super) shared: Arc<Shared>,
 }
@@ -59,6 +59,36 @@ impl ResourceGate {
 
     pub(super) fn inspect<R>(&self, read: impl FnOnce(&Waitlist<Permits>) -> R) -> Option<R> {
         self.shared.state.lock().as_ref().map(|state| read(&state.waitlist))
+    }
+
+    /// The fast path in. A runner tries it before it makes a [`Request`], which costs more.
+    #[inline(always)]
+    pub(crate) fn try_enter(&self, permits: u32, is_automatic: bool) -> Option<Pass> {
+        // The first such request closes the fast path, so that the window hears of every call.
+        if is_automatic {
+            return None;
+        }
+        Some(Stamp::calm(self.counter.try_take(permits as usize)?).into())
+    }
+
+    /// The fast path out, for an attempt that was answered and brings no other news.
+    #[inline(always)]
+    pub(crate) fn try_leave_answered(
+        &self,
+        permits: u32,
+        names_service: impl Fn() -> bool,
+    ) -> bool {
+        if !self.shared.has_worked.load(Ordering::Relaxed) {
+            self.note_answer(names_service());
+        }
+        self.counter.try_return(permits as usize)
+    }
+
+    fn note_answer(&self, names_service: bool) {
+        let has_worked = &self.shared.has_worked;
+        if names_service == self.shared.is_named && !has_worked.load(Ordering::Relaxed) {
+            has_worked.store(true, Ordering::Relaxed);
+        }
     }
 
     #[cold]
@@ -141,24 +171,19 @@ impl Gate for ResourceGate {
     }
 
     fn enter(&self, request: &mut Request<'_>) -> Entry {
-        // The first such request closes the fast path, so that the window hears of every call.
-        if request.terms.is_automatic && request.names_service == self.shared.is_named {
-            return self.enter_locked(request);
-        }
-        match self.counter.try_take(request.permits() as usize) {
-            Some(level) => Entry::Admit(Stamp::calm(level).into()),
+        let is_judged = request.names_service == self.shared.is_named;
+        match self.try_enter(request.permits(), request.terms.is_automatic && is_judged) {
+            Some(pass) => Entry::Admit(pass),
             None => self.enter_locked(request),
         }
     }
 
     fn leave(&self, pass: Pass, outcome: &Outcome<'_>) {
-        let has_worked = &self.shared.has_worked;
-        let is_judged = outcome.names_service == self.shared.is_named;
-        if !has_worked.load(Ordering::Relaxed) && is_judged && outcome.ending() == Ending::Answered
-        {
-            has_worked.store(true, Ordering::Relaxed);
+        if outcome.ending() == Ending::Answered {
+            self.note_answer(outcome.names_service);
         }
         // With news, the permit goes back under the lock, so that nobody takes it ahead of that.
+        let is_judged = outcome.names_service == self.shared.is_named;
         let has_news = (outcome.trouble.is_some() || outcome.quota().is_some()) && is_judged;
         if has_news || !self.counter.try_return(outcome.permits() as usize) {
             self.leave_locked(pass, outcome);

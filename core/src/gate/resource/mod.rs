@@ -15,7 +15,7 @@ use super::{GateHandle, Rate};
 use crate::Name;
 use crate::clock::nanos;
 use crate::pool::check_limit;
-use gate::ResourceGate;
+pub(crate) use gate::ResourceGate;
 
 pub(crate) use services::Services;
 
@@ -59,7 +59,7 @@ impl Resource {
     pub fn new(name: impl Into<Name>, permits: usize) -> Self {
         check_limit(permits);
         let gate = ResourceGate::new(name.into(), permits);
-        Self { handle: GateHandle::new(gate.clone()), gate }
+        Self { handle: GateHandle::of_resource(gate.clone()), gate }
     }
 
     /// Changes how many calls may run at once, while tasks run. With fewer than are in use, running

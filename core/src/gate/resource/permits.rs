@@ -70,13 +70,13 @@ impl Counter {
 
 /// A request for permits.
 #[derive(Clone, Copy)]
-pub(super) struct Demand {
+pub(in crate::gate) struct Demand {
     pub(super) caller: Caller,
     /// The caller's weight, less what it has borrowed.
     pub(super) permits: usize,
 }
 
-pub(super) struct Permits {
+pub(in crate::gate) struct Permits {
     pub(super) counter: Arc<Counter>,
     pub(super) capacity: Capacity,
     pub(super) limits: Limits,

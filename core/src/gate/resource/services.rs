@@ -56,7 +56,7 @@ impl Services {
             named.gates.retain(|_, gate| !(gate.is_only_handle() && gate.gate().is_idle(now)));
             named.kept = named.gates.len();
         }
-        let gate = GateHandle::new(ResourceGate::of_service(name.clone()));
+        let gate = GateHandle::of_resource(ResourceGate::of_service(name.clone()));
         named.gates.insert(name.clone(), gate.clone());
         gate
     }

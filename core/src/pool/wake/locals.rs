@@ -11,7 +11,8 @@ use crate::sync::Mutex;
 /// A value that the pool keeps for whatever it polls, and never looks at.
 pub(crate) type PoolLocal = Mutex<Option<Box<dyn Any + Send>>>;
 
-/// The value of the pool that `waker` belongs to, and then of each pool that this one is polled in.
+/// The value of the pool that `waker` belongs to, and then of each pool that this one was first
+/// polled in.
 pub(crate) fn pool_locals(waker: &Waker) -> impl Iterator<Item = &PoolLocal> {
     fn header_of(waker: &Waker) -> Option<&Header> {
         // SAFETY: the vtable shows that this is one of our wakers, so it keeps its header alive
