@@ -63,8 +63,8 @@ impl<C: Clock> Runner<C> {
     /// Finds how many calls to keep in flight, in place of a fixed
     /// [`concurrency`](Self::concurrency). No run has more than `max` tasks in progress.
     ///
-    /// It starts at 4 and doubles while calls get no slower. Then it holds about one and a half
-    /// times the number that the service works on at once, and follows that as it moves. Each
+    /// It starts at 4 and doubles while calls get no slower. Then it holds about 1.5 times the
+    /// number that the service works on at once, and follows that as it moves. Each
     /// resource or [service](crate::Task::service) has its own number, which later runs go on
     /// from. An untimed runner cannot measure, and stays at 4.
     ///

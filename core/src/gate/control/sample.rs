@@ -3,7 +3,7 @@
 use crate::clock::Nanos;
 
 /// The most that Little's law counts for in [`Sample::latency`].
-const MOST_WEIGHT: f64 = 0.4;
+const MOST_WEIGHT: f64 = 0.6;
 
 /// The calls that have started since the last decision about a window. Earlier ones met another
 /// load, so they say nothing about the present one.

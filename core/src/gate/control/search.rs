@@ -2,8 +2,8 @@
 //!
 //! While a service has room, more calls take no longer. Beyond that they queue or slow each other
 //! down, and `calls in flight * unloaded latency / latency` is the number that it really serves at
-//! once. The search doubles the limit until latency rises, and then holds it at about one and a
-//! half times that number. The surplus keeps the service busy, and shows when it has more room.
+//! once. The search doubles the limit until latency rises, and then holds it at about 1.5 times
+//! that number. The surplus keeps the service busy, and shows when it has more room.
 //!
 //! A higher latency may also mean that the calls have become longer. Only fewer calls can tell the
 //! two apart, so a probe now and then measures the unloaded latency again.
@@ -35,7 +35,7 @@ const FALL: f64 = 0.7;
 const PROBE_WEIGHT: f64 = 0.6;
 const PROBE_WEIGHT_IF_HIGHER: f64 = 0.3;
 /// Batches between probes. The number doubles while probes agree.
-const PROBE_INTERVALS: (u32, u32) = (2, 10);
+const PROBE_INTERVALS: (u32, u32) = (4, 10);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -90,13 +90,22 @@ impl Search {
         (self.limit + 0.5) as usize
     }
 
-    /// How many calls to judge by, with `peak` in flight. Batches are short while the service may
-    /// be partly idle, and long enough to even out chance while it is not.
-    pub(super) fn batch_size(&self, peak: usize) -> usize {
+    /// Whether `batch` is enough to judge by. Batches are short while the service may be partly
+    /// idle, and long enough to even out chance while it is not.
+    pub(super) fn is_enough(&self, batch: &Sample) -> bool {
+        let Sample { count, peak, .. } = *batch;
         match self.phase {
-            Phase::Doubling => peak * 3 / 4 + if self.first_calls.is_some() { 8 } else { 16 },
-            Phase::Probing => (peak * 4 / 3).max(20),
-            Phase::Holding => (peak * 5 / 4).max(96),
+            Phase::Doubling if self.first_calls.is_some() => count >= peak * 3 / 4 + 8,
+            Phase::Doubling => count >= peak * 3 / 4 + 16,
+            // The first probe is longer, since chance may have ended the doubling too early.
+            Phase::Probing if self.first_calls.is_some() => count >= (peak * 4 / 3).max(64),
+            Phase::Probing => count >= (peak * 4 / 3).max(32),
+            Phase::Holding => {
+                // Looking after every call would give chance too many tries.
+                let may_look = count >= peak.max(24) && count % 8 == 0;
+                let has_no_queue = may_look && batch.latency() < self.unloaded;
+                has_no_queue || count >= (peak * 5 / 4).max(96)
+            }
         }
     }
 
@@ -111,6 +120,8 @@ impl Search {
             None if self.is_queueing() => self.judge_queue(),
             None => {
                 self.unloaded = self.unloaded.min((self.unloaded + load.latency) / 2.0);
+                // The calls may only have become shorter, so a probe is due once they queue again.
+                self.probe_interval = 1;
                 self.double();
             }
         }
@@ -134,8 +145,6 @@ impl Search {
         self.batches_since_probe += 1;
         let (limit, capacity, served) = (self.limit, self.capacity, self.served());
         if self.phase == Phase::Doubling {
-            // The limit may have grown because calls have become shorter, so a probe is due.
-            self.probe_interval = 1;
             self.hold();
         } else if served < FALL * capacity || self.batches_since_probe >= self.probe_interval {
             self.probe();
@@ -173,7 +182,7 @@ impl Search {
             return self.double();
         }
         let (shortest, longest) = PROBE_INTERVALS;
-        let agrees = !is_first && (0.9..1.1).contains(&change);
+        let agrees = !is_first && (0.8..1.2).contains(&change);
         self.probe_interval = if agrees { longest.min(2 * self.probe_interval) } else { shortest };
         self.hold();
     }

@@ -131,18 +131,21 @@ impl Window {
         batch.sample.add(latency);
         batch.slow += usize::from(self.target.as_ref().is_some_and(|it| latency > it.latency));
 
-        let Sample { count, peak, .. } = batch.sample;
+        let now = started.saturating_add(latency);
+        let unfinished = (batch.running * u128::from(now)).saturating_sub(batch.start_times);
+        batch.sample.unfinished = unfinished as f64;
+
         // Quick calls come back first, so a fair share of slow ones takes more than one round.
-        let for_target = if self.target.is_some() { FEWEST_CALLS.max(2 * peak) } else { 0 };
-        let for_search = self.search.as_ref().map_or(0, |search| search.batch_size(peak));
-        if count >= for_target.max(for_search) {
-            self.judge(started.saturating_add(latency));
+        let sample = &batch.sample;
+        if (self.target.is_none() || sample.count >= FEWEST_CALLS.max(2 * sample.peak))
+            && self.search.as_ref().is_none_or(|search| search.is_enough(sample))
+        {
+            self.judge(now);
         }
     }
 
     fn judge(&mut self, now: Nanos) {
-        let Batch { mut sample, slow, running, start_times, .. } = core::mem::take(&mut self.batch);
-        sample.unfinished = (running * u128::from(now)).saturating_sub(start_times) as f64;
+        let Batch { sample, slow, .. } = core::mem::take(&mut self.batch);
         if let Some(search) = &mut self.search {
             search.judge(&sample);
         } else {
