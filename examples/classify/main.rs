@@ -4,6 +4,7 @@ mod input;
 mod journal;
 mod label;
 mod options;
+mod pace;
 mod record;
 
 use std::io::Write;
@@ -44,8 +45,9 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
     let (provider, budget, redis) = options.limits(name).await?;
     let budget = budget.already_spent(journal.as_ref().map_or(0, |it| it.tokens_spent));
     let report = Report::new();
-    let runner = fanlane_smol::runner()
-        .concurrency(options.concurrency.get())
+    let runner = options
+        .pace
+        .apply(fanlane_smol::runner(), &bar)
         .retries(options.retries)
         .deadline(options.deadline.unwrap_or(Duration::MAX))
         .cancel_on(&stop_on_ctrl_c()?)
@@ -90,7 +92,7 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
             let appended = journal.append(ticket, Record::new(ticket, settled), spent);
             appended.context("cannot write to --output").map_err(note).is_err()
         })
-        .in_order(options.concurrency.get().saturating_mul(32))
+        .in_order(options.pace.most().saturating_mul(32))
         .try_fold(stdout, |mut stdout, index, settled| {
             let ticket = open.borrow_mut().remove(&index).expect("each task has a ticket");
             async move {
@@ -110,6 +112,7 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
     };
     let stopped = with_progress(&bar, &report, finish).await;
     tell(report.summary());
+    options.pace.tell_found(report.progress().concurrency);
     if let Some(redis) = redis {
         redis.flush().await.unwrap_or_else(|error| tell(format_args!("warning: {error}")));
     }

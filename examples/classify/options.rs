@@ -1,6 +1,6 @@
 //! The command line, and the limits that it asks for.
 
-use std::num::{NonZeroU32, NonZeroU64, NonZeroUsize};
+use std::num::{NonZeroU32, NonZeroU64};
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
@@ -17,9 +17,8 @@ pub(crate) struct Options {
     pub(crate) columns: crate::input::Columns,
     #[command(flatten)]
     pub(crate) model: ModelOptions,
-    /// Tickets in progress at once
-    #[arg(long, value_name = "N", default_value = "8")]
-    pub(crate) concurrency: NonZeroUsize,
+    #[command(flatten)]
+    pub(crate) pace: crate::pace::Pace,
     /// Further tries after an error or an unusable reply
     #[arg(long, value_name = "N", default_value_t = 2)]
     pub(crate) retries: u32,
@@ -55,7 +54,7 @@ impl Options {
     ) -> anyhow::Result<(GateHandle, Budget, Option<Redis>)> {
         let mut budget = Budget::tokens(self.budget_tokens.unwrap_or(u64::MAX));
         let rate = self.rpm.map_or(Rate::UNLIMITED, |rpm| Rate::requests_per_minute(rpm.get()));
-        let permits = self.concurrency.get();
+        let permits = self.pace.most();
         let Some(url) = self.redis.as_deref() else {
             return Ok((Resource::new("provider", permits).rate(rate).weighted(1), budget, None));
         };

@@ -91,6 +91,12 @@ fn the_sample_succeeds_in_order_on_a_model_that_says_it_is_simulated() {
 }
 
 #[test]
+fn it_says_what_concurrency_it_found_unless_it_was_given_one() {
+    assert!(classify(&[], "").stderr.contains("found automatically"));
+    assert!(!classify(&["--concurrency", "8"], "").stderr.contains("found automatically"));
+}
+
+#[test]
 fn both_providers_are_called_at_their_own_paths() {
     for (provider, path) in [("openai", "/chat/completions"), ("anthropic", "/v1/messages")] {
         let server = Server::start([labelled()]);
