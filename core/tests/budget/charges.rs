@@ -5,7 +5,7 @@ use std::time::Duration;
 use fanlane::testing::{SimError, SimProfile, SimProvider, VirtualClock};
 use fanlane::{Budget, Hedge, Money, Report, Usage, Verdict, task};
 
-use crate::{Service, secs};
+use crate::{Service, secs, successes};
 
 const BOUND: u64 = 5_000;
 
@@ -61,6 +61,25 @@ fn an_error_that_is_not_known_to_be_a_reply_costs_its_estimate() {
     let verdicts =
         [Verdict::Retry, Verdict::Fail, Verdict::Unavailable, Verdict::RetryAfter(secs(1))];
     assert_eq!(verdicts.map(charge), [30, 30, 0, 0]);
+}
+
+#[test]
+fn a_burst_of_errors_is_charged_within_a_twentieth_of_the_bill() {
+    for (seed, error, length) in
+        [(1, SimError::Server, 30), (2, SimError::Reset, 30), (3, SimError::Server, 90)]
+    {
+        let (calls, used) = (5_000, Usage::model_call(100, 20));
+        let (clock, budget) = (VirtualClock::with_seed(seed), Budget::tokens(2 * calls * 120));
+        let profile =
+            SimProfile::new().latency(secs(1), 0.5).outage(secs(20)..secs(20 + length), error);
+        let provider = SimProvider::new(clock.clone(), seed, profile.usage(used));
+        let tasks = (0..calls).map(|_| provider.task("ask").bound(Usage::model_call(536, 4_096)));
+        let settled =
+            clock.block_on(clock.runner().concurrency(64).budget(&budget).parallel(tasks));
+        assert_eq!(successes(&settled) as u64, calls, "{error}");
+        let bill = provider.counts().usage.total_tokens();
+        assert!((bill..=bill + bill / 20).contains(&budget.spent()), "{error}: {budget:?}");
+    }
 }
 
 #[test]

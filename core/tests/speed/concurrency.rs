@@ -3,14 +3,14 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use fanlane::testing::{SimProfile, SimProvider, VirtualClock};
+use fanlane::testing::{SimError, SimProfile, SimProvider, VirtualClock};
 use fanlane::{Clock, Rate, Report, Resource, Runner, task};
-use futures_lite::future::zip;
+use futures_lite::future::{or, zip};
 
 use crate::family::{Case, MOST, Overload};
 use crate::{MINUTE, SECOND};
 
-const OVERLOADS: [Overload; 2] = [Overload::Queues, Overload::SlowsDown];
+const OVERLOADS: [Overload; 3] = [Overload::Refuses, Overload::Queues, Overload::SlowsDown];
 
 #[track_caller]
 fn assert_goals(case: Case) {
@@ -19,7 +19,16 @@ fn assert_goals(case: Case) {
 }
 
 #[test]
-fn it_nears_the_best_fixed_number_at_any_latency_and_spread() {
+fn it_nears_the_best_fixed_number_where_latencies_differ_tenfold() {
+    for overload in OVERLOADS {
+        for (seed, slots) in (1..).zip([4, 4, 7, 12, 25, 60]) {
+            assert_goals(Case::new(overload, slots, seed));
+        }
+    }
+}
+
+#[test]
+fn it_does_so_at_any_latency_and_spread() {
     let latencies = [(SECOND / 5, 0.0), (20 * SECOND, 0.05), (3 * MINUTE, 0.5)];
     for overload in OVERLOADS {
         for (seed, (median, sigma)) in (1..).zip(latencies) {
@@ -29,8 +38,35 @@ fn it_nears_the_best_fixed_number_at_any_latency_and_spread() {
 }
 
 #[test]
-fn it_finds_the_slots_of_a_server_that_refuses() {
-    assert_goals(Case::new(Overload::Refuses, 25, 1));
+fn it_reaches_hundreds_of_slots_early_in_the_job() {
+    assert_goals(Case::new(Overload::Queues, 200, 1));
+}
+
+#[test]
+fn it_follows_a_capacity_that_moves() {
+    for overload in OVERLOADS {
+        let clock = VirtualClock::new();
+        let case = Case { sigma: 0.5, ..Case::new(overload, 10, 1) };
+        let (provider, report) =
+            (SimProvider::new(clock.clone(), 1, case.profile(10)), Report::new());
+        let runner = clock.runner().auto_concurrency(MOST).report(&report);
+        let endless =
+            runner.parallel((0..).map(|_| provider.task("call"))).for_each(|_, _| async {});
+        let watch = async {
+            for slots in [10, 40, 8] {
+                provider.change_after(Duration::ZERO, case.profile(slots));
+                clock.sleep(MINUTE).await;
+                let before = provider.counts().answered;
+                clock.sleep(MINUTE).await;
+                // The mean latency is 1.13 s.
+                let used = (provider.counts().answered - before) as f64 * 1.13 / 60.0;
+                assert!(used >= 0.9 * slots as f64, "{overload:?}: {used} of {slots}");
+                let in_use = report.progress().concurrency as usize;
+                assert!(in_use <= 2 * slots + 4, "{overload:?}: {in_use} for {slots}");
+            }
+        };
+        clock.block_on(or(watch, async { _ = endless.await }));
+    }
 }
 
 fn serving(clock: &VirtualClock, slots: usize) -> SimProvider<VirtualClock> {
@@ -76,6 +112,19 @@ fn a_report_shows_the_number_in_use() {
 }
 
 #[test]
+fn each_service_of_a_pipeline_gets_its_own_number() {
+    let clock = VirtualClock::new();
+    let small = serving(&clock, 5);
+    let slow = SimProfile::new().latency(20 * SECOND, 0.3).queue_above(100);
+    let large = SimProvider::new(clock.clone(), 2, slow);
+    let run = clock.runner().auto_concurrency(MOST).pipeline(0..10_000);
+    let run = run.stage(|_| small.task("draft").service("small"));
+    clock.block_on(run.stage(|_| large.task("check").service("large")));
+    assert!(clock.now() < 2_400 * SECOND, "{:?}", clock.now());
+    assert!(small.counts().peak_concurrent <= 32, "{:?}", small.counts());
+}
+
+#[test]
 fn runs_that_share_a_resource_share_the_number() {
     let clock = VirtualClock::new();
     let (provider, resource) = (serving(&clock, 16), Resource::new("model", MOST));
@@ -97,6 +146,27 @@ fn it_uses_a_whole_rate() {
     let runner = clock.runner().auto_concurrency(MOST).using(&resource);
     clock.block_on(runner.parallel((0..24_000).map(|_| provider.task("call"))));
     assert!(clock.now() < 66 * MINUTE, "{:?}", clock.now());
+}
+
+#[test]
+fn it_is_back_at_full_speed_within_a_minute_of_an_outage() {
+    for error in [SimError::Throttled(None), SimError::Server, SimError::Unreachable] {
+        let clock = VirtualClock::new();
+        let profile = SimProfile::new().latency(SECOND, 0.3).queue_above(30);
+        let provider =
+            SimProvider::new(clock.clone(), 1, profile.outage(MINUTE..4 * MINUTE, error));
+        let runner = clock.runner().auto_concurrency(MOST);
+        let run = runner.parallel((0..6_000).map(|_| provider.task("call"))).into_future();
+        let sixth_minute = async {
+            clock.sleep(5 * MINUTE).await;
+            let before = provider.counts().answered;
+            clock.sleep(MINUTE).await;
+            provider.counts().answered - before
+        };
+        let (settled, answered) = clock.block_on(zip(run, sixth_minute));
+        assert!(settled.iter().all(|task| task.is_ok()), "{error}");
+        assert!(answered >= 1_550, "{error}: {answered}");
+    }
 }
 
 #[test]

@@ -72,7 +72,7 @@ impl Case {
         CALLS_A_SLOT * (2 * self.slots + self.slots_meanwhile) / 3
     }
 
-    fn profile(&self, slots: usize) -> SimProfile {
+    pub(crate) fn profile(&self, slots: usize) -> SimProfile {
         let profile = SimProfile::new().latency(self.median, self.sigma);
         match self.overload {
             Overload::Refuses => profile.refuse_above(slots),

@@ -170,13 +170,13 @@ fn headers_for_input_and_for_output_each_hold_back_what_they_count() {
 
 #[test]
 fn headers_of_a_fixed_window_are_not_taken_for_an_even_refill() {
-    for (calls, period, lanes) in [(5, MINUTE, 1), (1_000, MINUTE, 64)] {
+    for (calls, period, lanes) in [(5, MINUTE, 1), (3_000, 5 * MINUTE, 64)] {
         let clock = VirtualClock::new();
         let profile = SimProfile::new().window(calls, period).report_quota();
         let provider = SimProvider::new(clock.clone(), 1, profile);
         let tasks = (0..calls * 12 / 5).map(|_| provider.task("ask"));
         clock.block_on(clock.runner().concurrency(lanes).parallel(tasks));
         assert_eq!(provider.counts().refused, 0, "{calls}");
-        assert!(clock.now() < 2 * period + period / 3, "{:?}", clock.now());
+        assert!(clock.now() < 2 * period + period / 4, "{:?}", clock.now());
     }
 }
