@@ -172,12 +172,14 @@ impl Search {
         };
         self.unloaded += weight * (probe.latency - self.unloaded);
 
+        // A probe that lost next to nothing was still above the capacity, so another goes lower.
+        if probe.throughput() >= 0.95 * self.held.throughput() && change < 1.0 && probe.calls > 1.0
+        {
+            self.limit = (FALL * probe.calls).max(1.0);
+            return;
+        }
         if probe.throughput() >= self.held.throughput() {
             self.held = probe;
-            if change < 1.0 && probe.calls > 1.0 {
-                self.limit = (FALL * probe.calls).max(1.0);
-                return;
-            }
         } else if !self.is_queueing() {
             return self.double();
         }
