@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use fanlane::{Clock, Event, Runner, Step};
 use indicatif::ProgressBar;
@@ -9,6 +10,10 @@ use indicatif::ProgressBar;
 /// The most tickets in progress, unless `--concurrency` says otherwise. Each call takes a socket,
 /// and many systems allow a process 1,024 files.
 const MOST: usize = 512;
+
+/// Tickets are read only as they are needed, so a runner could take a long job for a short one, and
+/// give up on an early outage after 2 minutes.
+const PATIENCE: Duration = Duration::from_secs(3_600);
 
 #[derive(clap::Args)]
 pub(crate) struct Pace {
@@ -26,7 +31,7 @@ impl Pace {
     /// Gives `runner` its concurrency, and has it say when it waits for the service.
     pub(crate) fn apply<C: Clock>(&self, runner: Runner<C>, bar: &ProgressBar) -> Runner<C> {
         let (bar, is_down) = (bar.clone(), AtomicBool::new(false));
-        let runner = runner.observe(move |event: &Event<'_>| {
+        let runner = runner.patience(PATIENCE).observe(move |event: &Event<'_>| {
             let message = match event.step {
                 Step::ServiceDown { service, .. } if !is_down.swap(true, Ordering::Relaxed) => {
                     format!("waiting for {service}, which fails every call")
