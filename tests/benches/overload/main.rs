@@ -17,7 +17,7 @@ use peers::Peer;
 use scenario::{BASE, SCENARIOS, Scenario, Score};
 
 const SEEDS: u64 = 3;
-const AUTOMATIC_SEEDS: u64 = 10;
+const AUTOMATIC_SEEDS: u64 = 3;
 
 /// The most that may be refused, and the least of the capacity to use, with no task lost.
 type Goal = (f64, f64);

@@ -44,6 +44,11 @@ impl Sample {
         (self.total + weight * self.unfinished) / self.count as f64
     }
 
+    /// Whether the calls all take about as long, and so end in waves.
+    pub(super) fn is_even(&self) -> bool {
+        self.spread() < 0.05
+    }
+
     /// The variance of the latencies, relative to the square of their mean.
     fn spread(&self) -> f64 {
         (self.squares * self.count as f64 / (self.total * self.total) - 1.0).max(0.0)

@@ -112,7 +112,7 @@ impl Search {
     pub(super) fn judge(&mut self, batch: &Sample) {
         let load = Load { calls: batch.peak as f64, latency: batch.latency() };
         if self.phase == Phase::Probing {
-            return self.judge_probe(load);
+            return self.judge_probe(load, batch.is_even());
         }
         self.held = load;
         match self.first_calls {
@@ -156,7 +156,7 @@ impl Search {
         }
     }
 
-    fn judge_probe(&mut self, probe: Load) {
+    fn judge_probe(&mut self, probe: Load, is_even: bool) {
         let change = probe.latency / self.unloaded;
         // If far fewer calls are no quicker, there was no queue: the calls have become longer.
         let are_calls_longer = change > 1.25
@@ -172,14 +172,15 @@ impl Search {
         };
         self.unloaded += weight * (probe.latency - self.unloaded);
 
-        // A probe that lost next to nothing was still above the capacity, so another goes lower.
-        if probe.throughput() >= 0.95 * self.held.throughput() && change < 1.0 && probe.calls > 1.0
-        {
-            self.limit = (FALL * probe.calls).max(1.0);
-            return;
-        }
-        if probe.throughput() >= self.held.throughput() {
+        // A probe that lost nothing was still above the capacity, so another goes lower. Where calls
+        // end in waves, a batch that cuts one in two may seem to have lost a little.
+        let slack = if is_even && change < 1.0 { 0.95 } else { 1.0 };
+        if probe.throughput() >= slack * self.held.throughput() {
             self.held = probe;
+            if change < 1.0 && probe.calls > 1.0 {
+                self.limit = (FALL * probe.calls).max(1.0);
+                return;
+            }
         } else if !self.is_queueing() {
             return self.double();
         }
