@@ -31,9 +31,9 @@ pub(super) trait LocalGate: Clone + Send + 'static {
         request: &mut Request<'_>,
     ) -> Entry {
         let (now, applicant) = (Self::time_of(request), Applicant::new(claim, request));
-        let answer = self.update(|waitlist| {
+        let (answer, frees_lane) = self.update(|waitlist| {
             waitlist.advance(now);
-            waitlist.arrive(&applicant, self.name())
+            (waitlist.arrive(&applicant, self.name()), waitlist.limit.frees_lane(&claim))
         });
         match answer {
             Some(answer) => entry(answer),
@@ -42,7 +42,7 @@ pub(super) trait LocalGate: Clone + Send + 'static {
                 claim,
                 need,
                 ticket: None,
-                frees_lane: false,
+                frees_lane,
             })),
         }
     }

@@ -271,6 +271,10 @@ impl Machine<'_> {
         if !waiting.contended.contains(&position) {
             waiting.contended.push(position);
         }
+        if waiter.frees_lane() && self.gates().at(position).services().is_some() {
+            // A paused service draws its probes from its queue, so every task waits there itself.
+            (waiting.convoy, waiting.bounces, waiting.has_had_turn) = (None, 0, false);
+        }
         let has_bounced = waiting.has_had_turn;
         if self.must_follow(attempt) {
             // A leader that has lacked a lane may come to need the one that this task has.

@@ -236,14 +236,18 @@ impl Controller {
     fn is_owed_turns(&self, task: &History, case: &Case) -> bool {
         let is_scarce =
             self.congestion.is_some() || self.turns.have_helped() || self.record.bad_luck() >= 0.5;
+        let (is_large, are_given) =
+            (self.turns.is_large(case.size), self.turns.are_given(case.ended));
+        // While no turns are given, a large task waits for them if the service has shown a limit.
         task.turns < Turns::EACH
-            && self.turns.are_given(case.ended)
-            && (is_scarce || self.turns.is_large(case.size))
+            && if are_given { is_scarce || is_large } else { is_scarce && is_large }
     }
 
     fn is_turn_due(&self, task: &History, case: &Case) -> bool {
         let is_starved = case.ended - task.since >= STARVED_FOR;
-        task.is_suspect && (is_starved || self.turns.is_large(case.size))
+        task.is_suspect
+            && self.turns.are_given(case.ended)
+            && (is_starved || self.turns.is_large(case.size))
     }
 }
 
