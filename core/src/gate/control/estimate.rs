@@ -154,7 +154,10 @@ impl Estimate {
         let calls = (window.permits / round.weight.max(1)) as f64;
         let is_confirmed = window.doubts_left == WINDOW_DOUBTS;
         let horizon = if is_confirmed { LONGEST.max(4.0 * calls) } else { WHEN_UNSURE.max(calls) };
-        Self { window: Some(window), horizon, progress: 0.0, ..*self }
+        // The round's rate is kept, as the pace to go back to if the window proves wrong.
+        let paced = if self.window.is_some() { *self } else { self.revised_pace(round) };
+        let sample = paced.sample.min(FEW_CALLS);
+        Self { window: Some(window), horizon, progress: 0.0, sample, ..paced }
     }
 
     fn revised_window(&self, round: &Findings) -> Option<Window> {

@@ -52,3 +52,10 @@ fn a_round_with_no_accepted_call_halves_a_guess() {
     let guess = Estimate::guess(100.0);
     assert_eq!(guess.revised(&round(0.0, 0.0)).pace(), guess.pace() / 2.0);
 }
+
+#[test]
+fn a_window_that_proves_wrong_gives_way_to_the_rate_of_the_round_before_it() {
+    let window = Estimate::guess(4.0);
+    let window = grown(window, 8.0).revised(&at_level(7, 7));
+    assert_eq!(window.revised(&round(0.0, 0.0)).proven, 49.5);
+}
