@@ -10,13 +10,13 @@ const INSTRUCTIONS: &str = r#"You sort customer support tickets. Reply with only
 "category" is one of "billing", "bug", "account", "feature", "other".
 "priority" is one of "low", "normal", "high"."#;
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
 pub(crate) struct Label {
     category: Category,
     priority: Priority,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Category {
     Billing,
@@ -26,7 +26,7 @@ enum Category {
     Other,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize, schemars::JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Priority {
     Low,

@@ -1,24 +1,24 @@
 //! Fans a file of support tickets out to a model. See docs/classify.md.
 
 mod input;
-mod journal;
 mod label;
 mod options;
+mod output;
 mod pace;
 mod record;
 
 use std::io::Write;
 use std::{cell::RefCell, collections::HashMap, future::ready, process::ExitCode, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 use blocking::Unblock;
 use clap::Parser;
-use fanlane::{Report, Stopped, once};
+use fanlane::{FailureKind, Report, Stopped, task, task_with, testing::MemoryJournal};
 use fanlane_examples::{print_beside, stop_on_ctrl_c, with_progress};
 use fanlane_llm::{Complete, ModelError, llm_task};
 use futures_lite::{AsyncWriteExt, StreamExt, future};
 
-use {journal::Journal, label::Label, options::Options, record::Record};
+use {label::Label, options::Options, output::Output, record::Record};
 
 fn main() -> ExitCode {
     match future::block_on(classify(Options::parse())) {
@@ -39,11 +39,19 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
     let (tickets, bar) = input::open(options.file.as_deref(), &options.columns)?;
     let model = options.model.open(label::simulate)?;
     let name = &model.info().name;
-    let resume = |path| Journal::open(path, name).with_context(|| format!("--output {path:?}"));
-    let journal = options.output.as_deref().map(resume).transpose()?;
+    let (output, journal) = match &options.output {
+        Some(path) => {
+            Output::open(path, name, options.dry_run).context(format!("--output {path:?}"))?
+        }
+        None => Default::default(),
+    };
+    let spent_before = match &journal {
+        Some(journal) => journal.spending().await?.total().total_tokens(),
+        None => 0,
+    };
 
     let (provider, budget, redis) = options.limits(name).await?;
-    let budget = budget.already_spent(journal.as_ref().map_or(0, |it| it.tokens_spent));
+    let budget = budget.already_spent(spent_before.saturating_add(output.tokens_spent));
     let report = Report::new();
     let runner = options
         .pace
@@ -52,6 +60,12 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
         .deadline(options.deadline.unwrap_or(Duration::MAX))
         .cancel_on(&stop_on_ctrl_c()?)
         .report(&report);
+    let runner = match (journal, options.dry_run) {
+        (Some(journal), false) => runner.journal(&journal),
+        (Some(journal), true) => runner.journal(&journal.replay_only()),
+        (None, true) => runner.journal(&MemoryJournal::new().replay_only()),
+        (None, false) => runner,
+    };
 
     // The tickets whose records are not printed yet, by their place in the run.
     let open = RefCell::new(HashMap::new());
@@ -65,10 +79,11 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
 
     let tasks = tickets.enumerate().map(|(index, ticket)| {
         let name = format!("line {}", ticket.line);
-        let task = match (&ticket.body, journal.as_ref().and_then(|it| it.label(&ticket))) {
-            (_, Some(label)) => once(name, ready(Ok(label))).kind("resumed").boxed(),
+        let task = match (&ticket.body, output.answer(&ticket)) {
+            (_, Some(label)) => task(name, move |_| ready(Ok(label))).kind("resumed").boxed(),
             (Err(problem), _) => {
-                once(name, ready(Err(ModelError::other(problem.clone())))).kind("bad input").boxed()
+                let fail = |problem, _| ready(Err(ModelError::other(problem)));
+                task_with(name, problem.clone(), fail).retries(0).kind("bad input").boxed()
             }
             (Ok(body), None) => {
                 llm_task::<Label>(name, &model, label::request(body, options.max_tokens.get()))
@@ -85,17 +100,23 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
         .parallel_stream(tasks)
         // This sees each outcome at once, before it waits for its turn to be printed.
         .stop_when(|settled| {
-            let Some(journal) = &journal else { return false };
+            if let Some(failure) =
+                settled.result().err().filter(|it| it.kind() == FailureKind::Journal)
+            {
+                note(anyhow!("{}", failure.reason().unwrap_or_default()));
+            }
             let ticket = &open.borrow()[&settled.index()];
-            // Running calls count in full, since a kill would leave them unrecorded.
             let spent = budget.spent().saturating_add(budget.reserved());
-            let appended = journal.append(ticket, Record::new(ticket, settled), spent);
+            let appended = output.append(ticket, Record::new(ticket, settled), spent);
             appended.context("cannot write to --output").map_err(note).is_err()
         })
         .in_order(options.pace.most().saturating_mul(32))
         .try_fold(stdout, |mut stdout, index, settled| {
             let ticket = open.borrow_mut().remove(&index).expect("each task has a ticket");
             async move {
+                if options.dry_run {
+                    return Ok(stdout);
+                }
                 let line = serde_json::to_string(&Record::new(&ticket, &settled))? + "\n";
                 match stdout.write_all(line.as_bytes()).await {
                     Ok(()) => Ok(stdout),
@@ -121,5 +142,5 @@ async fn classify(options: Options) -> anyhow::Result<bool> {
     if let Some(reason) = &stopped {
         tell(format_args!("{reason}\nTickets that were not read yet have no record."));
     }
-    Ok(stopped.is_none() && report.progress().failed == 0)
+    Ok(stopped.is_none() && (options.dry_run || report.progress().failed == 0))
 }

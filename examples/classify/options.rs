@@ -37,9 +37,12 @@ pub(crate) struct Options {
     /// The time for the whole run: seconds, or like 10m or 1h30m
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     pub(crate) deadline: Option<Duration>,
-    /// Also append each record to FILE as it finishes, and resume from what FILE holds
+    /// Also append each record to FILE as it finishes, and resume from FILE.journal
     #[arg(long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
+    /// Make no call, and say how many are kept and what the rest would use
+    #[arg(long)]
+    pub(crate) dry_run: bool,
 }
 
 fn parse_time(text: &str) -> Result<Duration, humantime::DurationError> {
@@ -55,7 +58,7 @@ impl Options {
         let mut budget = Budget::tokens(self.budget_tokens.unwrap_or(u64::MAX));
         let rate = self.rpm.map_or(Rate::UNLIMITED, |rpm| Rate::requests_per_minute(rpm.get()));
         let permits = self.pace.most();
-        let Some(url) = self.redis.as_deref() else {
+        let Some(url) = self.redis.as_deref().filter(|_| !self.dry_run) else {
             return Ok((Resource::new("provider", permits).rate(rate).weighted(1), budget, None));
         };
         let redis = Redis::connect(url).await.context("--redis")?;

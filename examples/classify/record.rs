@@ -34,4 +34,12 @@ impl<'a> Record<'a> {
         };
         Self { id: ticket.id.as_deref(), outcome, attempts: settled.usage().model_calls }
     }
+
+    /// The label, if this run made no call for it.
+    pub(crate) fn free_label(&self) -> Option<&Label> {
+        match self.outcome {
+            Outcome::Labelled { value, .. } if self.attempts == 0 => Some(value),
+            _ => None,
+        }
+    }
 }
