@@ -25,7 +25,7 @@ const LONGEST_LEASE: Duration = Duration::from_secs(86_400);
 pub struct Redis {
     pub(crate) link: Link,
     pub(crate) lease: Duration,
-    pub(crate) outage_timeout: Duration,
+    pub(crate) outage_timeout: Option<Duration>,
     /// Equal for connections that are known to reach the same database.
     pub(crate) server: Arc<str>,
     gates: Arc<Mutex<HashMap<String, Weak<dyn Flush>>>>,
@@ -93,7 +93,7 @@ impl Redis {
     }
 
     fn new(link: Link, server: String) -> Self {
-        let (lease, outage_timeout) = (Duration::from_secs(15), Duration::from_secs(10));
+        let (lease, outage_timeout) = (Duration::from_secs(15), None);
         Self { link, lease, outage_timeout, server: server.into(), gates: Arc::default() }
     }
 
@@ -114,11 +114,11 @@ impl Redis {
     }
 
     /// For gates first made from now on: how long tasks wait for a server that is unavailable, before
-    /// they fail with [`FailureKind::Refused`](fanlane::FailureKind::Refused). The default is 10
-    /// seconds.
+    /// they fail with [`FailureKind::Refused`](fanlane::FailureKind::Refused). The default is
+    /// their run's [patience](fanlane::Runner::patience).
     #[must_use]
     pub fn outage_timeout(self, outage_timeout: Duration) -> Self {
-        Self { outage_timeout, ..self }
+        Self { outage_timeout: Some(outage_timeout), ..self }
     }
 
     /// Waits until the server has the releases and settlements of every attempt that has ended.

@@ -8,7 +8,7 @@ use fanlane::FailureKind;
 use fanlane::gate::{Outcome, Pass, Queue, Refusal, Request, Ticket};
 
 use crate::Error;
-use crate::link::Call;
+use crate::link::{Call, REDIAL};
 
 /// The most claims in one call, which bounds how long a script holds the server.
 const BATCH: usize = 128;
@@ -16,8 +16,8 @@ const BATCH: usize = 128;
 /// While only another process can make room, calls slow from the first pace to the second.
 const POLL: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(50)];
 
-/// The time between calls to a server that is unavailable.
-const REDIAL: Duration = Duration::from_millis(200);
+/// How long a gate that nobody holds any more goes on trying to deliver its last news.
+const LAST_NEWS_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What a resource and a budget do differently.
 pub(crate) trait Books: Send + 'static {
@@ -62,6 +62,7 @@ pub(crate) struct Queued<C> {
     /// It has had its turn at another gate, and goes first for as long as it keeps that pass.
     has_waited: bool,
     longest_pause: Duration,
+    longest_outage: Duration,
     pub(crate) waker: Option<Waker>,
 }
 
@@ -81,6 +82,13 @@ struct Outage {
     error: Error,
 }
 
+impl Outage {
+    /// Whether a task that bears with an outage for `longest` should wait no more.
+    fn exceeds(&self, longest: Duration) -> bool {
+        self.last_failure - self.since >= longest || !self.error.is_outage()
+    }
+}
+
 pub(crate) struct Desk<B: Books> {
     pub(crate) books: B,
     pub(crate) waiters: BTreeMap<WaiterId, Queued<B::Claim>>,
@@ -93,7 +101,7 @@ pub(crate) struct Desk<B: Books> {
     /// To be woken once the lock is released.
     pub(crate) woken: Vec<Waker>,
     name: String,
-    outage_timeout: Duration,
+    outage_timeout: Option<Duration>,
     renewal: Duration,
     /// The waiters that have come since the last call, and keep their other passes for now.
     asking: Vec<WaiterId>,
@@ -113,7 +121,12 @@ pub(crate) struct Desk<B: Books> {
 }
 
 impl<B: Books> Desk<B> {
-    pub(crate) fn new(name: &str, books: B, lease: Duration, outage_timeout: Duration) -> Self {
+    pub(crate) fn new(
+        name: &str,
+        books: B,
+        lease: Duration,
+        outage_timeout: Option<Duration>,
+    ) -> Self {
         let now = Instant::now();
         Self {
             books,
@@ -146,7 +159,11 @@ impl<B: Books> Desk<B> {
     ) -> Result<(WaiterId, u64, bool), Refusal> {
         let (claim, need) = self.books.claim(&self.name, request)?;
         let now = Instant::now();
-        if let Some(outage) = self.hopeless_outage().filter(|it| now < it.last_failure + REDIAL) {
+        let longest_outage = self.outage_timeout.unwrap_or(request.patience());
+        if let Some(outage) = &self.outage
+            && outage.exceeds(longest_outage)
+            && now < outage.last_failure + REDIAL
+        {
             return Err(refusal(&outage.error));
         }
         let longest_pause =
@@ -167,7 +184,16 @@ impl<B: Books> Desk<B> {
             self.awaited.insert((need, id));
         }
         let (ticket, waker) = (self.queue.push(request.rank(), id), None);
-        let queued = Queued { claim, ticket, need, must_wait, has_waited, longest_pause, waker };
+        let queued = Queued {
+            claim,
+            ticket,
+            need,
+            must_wait,
+            has_waited,
+            longest_pause,
+            longest_outage,
+            waker,
+        };
         self.waiters.insert(id, queued);
         Ok((id, need, must_wait))
     }
@@ -318,19 +344,14 @@ impl<B: Books> Desk<B> {
     fn note_outage(&mut self, sent: &Sent<B::Claim>, error: Error) {
         let now = Instant::now();
         let since = self.outage.as_ref().map_or(sent.at, |outage| outage.since);
-        self.outage = Some(Outage { since, last_failure: now, error });
-        self.blocked_until = Some(now);
-        if let Some(outage) = self.hopeless_outage() {
-            self.refuse(&refusal(&outage.error), |_| true);
-        }
+        let outage = Outage { since, last_failure: now, error };
+        self.refuse(&refusal(&outage.error), |queued| outage.exceeds(queued.longest_outage));
+        (self.outage, self.blocked_until) = (Some(outage), Some(now));
     }
 
     pub(crate) fn has_lost_hope(&self) -> bool {
-        self.hopeless_outage().is_some()
-    }
-
-    fn hopeless_outage(&self) -> Option<&Outage> {
-        self.outage.as_ref().filter(|it| it.last_failure - it.since >= self.outage_timeout)
+        let longest = self.outage_timeout.unwrap_or(LAST_NEWS_TIMEOUT);
+        self.outage.as_ref().is_some_and(|outage| outage.exceeds(longest))
     }
 
     /// Fails every waiter and flush, since nothing is left to make calls.

@@ -40,7 +40,8 @@ impl Error {
     /// Whether it may pass by itself. A server that is full, or denies a right, needs a person.
     pub(crate) fn is_outage(&self) -> bool {
         let Self::Redis(error) = self else { return false };
-        !matches!(error.code(), Some("OOM" | "MISCONF" | "NOPERM" | "WRONGTYPE"))
+        error.kind() != redis::ErrorKind::AuthenticationFailed
+            && !matches!(error.code(), Some("OOM" | "MISCONF" | "NOAUTH" | "NOPERM" | "WRONGTYPE"))
     }
 
     pub(crate) fn record(name: &str, reason: &str) -> Self {

@@ -97,11 +97,18 @@ fn check(connection: &Connection) -> Result<(), Fault> {
 /// SQLite does not wait for its lock here, so processes that start together must ask again.
 fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
     let began = Instant::now();
+    let switch = || connection.pragma_update(None, "journal_mode", "WAL");
+    retry_while_busy(switch, || began.elapsed() < LOCK_TIMEOUT)
+}
+
+pub(crate) fn retry_while_busy(
+    attempt: impl Fn() -> rusqlite::Result<()>,
+    is_wanted: impl Fn() -> bool,
+) -> rusqlite::Result<()> {
     loop {
-        match connection.pragma_update(None, "journal_mode", "WAL") {
+        match attempt() {
             Err(error)
-                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-                    && began.elapsed() < LOCK_TIMEOUT =>
+                if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && is_wanted() =>
             {
                 std::thread::sleep(Duration::from_millis(5));
             }

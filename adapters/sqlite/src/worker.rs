@@ -3,8 +3,9 @@
 use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fanlane::journal::{self, Answer, Command, Reply, RunId, Slot, Store, Totals};
 use rusqlite::Connection;
@@ -20,26 +21,26 @@ const LARGEST_BATCH: usize = 4_096;
 /// Answers that need no commit go out this many at a time, so that both threads have work.
 const ANSWERS_AT_ONCE: usize = 32;
 
-/// SQLite takes its timeout as milliseconds in 32 bits.
-const LONGEST_WAIT: Duration = Duration::from_millis(i32::MAX as u64);
-
-/// However impatient a run is, other processes get this long for their commits.
-const SHORTEST_WAIT: Duration = Duration::from_secs(5);
+/// How long one try for the write lock lasts. Even a journal that is closing makes one.
+const LOCK_TRY: Duration = Duration::from_secs(5);
 
 type Request = (Command, Reply);
 
 pub(crate) struct FileStore {
-    // Before `_thread`, which ends once this is dropped.
+    // Before `_thread`, which ends once these are dropped.
     requests: Sender<Request>,
+    _is_open: Arc<()>,
     _thread: JoinOnDrop,
 }
 
 pub(crate) fn start(connection: Connection, path: &Path) -> Result<FileStore, Fault> {
-    let (requests, queue) = mpsc::channel();
-    let worker = Worker { path: path.into(), ..Worker::default() };
+    connection.busy_timeout(LOCK_TRY)?;
+    let ((requests, queue), is_open) = (mpsc::channel(), Arc::new(()));
+    let worker =
+        Worker { path: path.into(), is_open: Arc::downgrade(&is_open), ..Worker::default() };
     let thread = thread::Builder::new().name("fanlane-journal".into());
     let thread = thread.spawn(move || worker.run(&connection, &queue))?;
-    Ok(FileStore { requests, _thread: JoinOnDrop(Some(thread)) })
+    Ok(FileStore { requests, _is_open: is_open, _thread: JoinOnDrop(Some(thread)) })
 }
 
 impl Store for FileStore {
@@ -82,6 +83,7 @@ fn access(command: &Command) -> Access {
 #[derive(Default)]
 struct Worker {
     path: PathBuf,
+    is_open: Weak<()>,
     runs: HashMap<RunId, Claims>,
     /// What is to be added to the totals. It outlives a transaction that fails.
     unwritten: Totals,
@@ -125,13 +127,7 @@ impl Worker {
     fn transact(&mut self, connection: &Connection, commands: &[Command]) -> Result<(), Fault> {
         self.damage.clone().map_or(Ok(()), Err)?;
         let most_access = commands.iter().map(access).max().unwrap_or(Access::Read);
-        let patience = self.replies.iter().map(Reply::patience).max().unwrap_or_default();
-        connection.busy_timeout(patience.clamp(SHORTEST_WAIT, LONGEST_WAIT))?;
-        connection.execute_batch(match most_access {
-            Access::Read => "BEGIN",
-            Access::Write => "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
-            Access::Sync => "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
-        })?;
+        self.begin(connection, most_access)?;
 
         let mut tables = Tables::new(connection)?;
         if most_access > Access::Read {
@@ -156,6 +152,21 @@ impl Worker {
             }
         }
         Ok(())
+    }
+
+    /// Waits for another program's transaction for as long as anybody has patience.
+    fn begin(&self, connection: &Connection, access: Access) -> rusqlite::Result<()> {
+        let statements = match access {
+            Access::Read => "BEGIN",
+            Access::Write => "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
+            Access::Sync => "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
+        };
+        let began = Instant::now();
+        let is_awaited = || {
+            self.is_open.strong_count() > 0
+                && self.replies.iter().any(|reply| began.elapsed() < reply.patience())
+        };
+        file::retry_while_busy(|| connection.execute_batch(statements), is_awaited)
     }
 
     /// New rows are noted in `filled`, since their ids count only if the commit succeeds.

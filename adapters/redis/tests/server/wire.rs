@@ -45,7 +45,7 @@ impl ConnectionLike for Tap {
     }
 }
 
-async fn tapped(server: &Server, lose_each: u64) -> (Redis, Arc<AtomicU64>) {
+pub(crate) async fn tapped(server: &Server, lose_each: u64) -> (Redis, Arc<AtomicU64>) {
     let client = redis::Client::open(server.url()).unwrap();
     let config = redis::AsyncConnectionConfig::new().set_response_timeout(None);
     let connection = client.get_multiplexed_async_connection_with_config(&config).await.unwrap();
