@@ -16,7 +16,9 @@ use tempfile::TempDir;
 const LANES: usize = 256;
 
 fn reply(prompt: &str) -> String {
-    format!("{prompt:.<1500}")
+    let mut text = [prompt, &" It says that all is well.".repeat(60)].concat();
+    text.truncate(1_500);
+    text
 }
 
 /// Opens the journal and runs `count` model tasks, which must all hit or all miss. Gives the
@@ -66,7 +68,7 @@ fn compare_writes(count: u32) {
     let rounds = (0..5).map(|_| {
         let folder = folder();
         (
-            commit_each(&folder.path().join("plain"), 2_000),
+            commit_each(&folder.path().join("plain"), 500),
             run(&folder.path().join("j"), count, false),
         )
     });

@@ -1,8 +1,6 @@
 //! Tests against real files.
 
 mod files;
-#[cfg(unix)]
-mod processes;
 #[path = "../../../../tests/journal/mod.rs"]
 mod suite;
 

@@ -1,6 +1,7 @@
 //! Processes that are killed, run out of disk, or share a file. Each is this program again.
 //!
 //! `.ci/slow/journal` runs the kills with many more items.
+#![cfg(unix)]
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -80,7 +81,7 @@ impl Job {
     /// `setup` is shell code that runs first.
     fn command(&self, setup: &str, second_prompt: &str) -> Command {
         let mut command = Command::new("sh");
-        command.args(["-c", &format!("{setup} exec \"$0\" --ignored --exact processes::worker")]);
+        command.args(["-c", &format!("{setup} exec \"$0\" --ignored --exact worker")]);
         command.arg(std::env::current_exe().unwrap()).stdout(Stdio::null());
         command.env("FANLANE_TEST_FOLDER", self.0.path()).env("FANLANE_TEST_PROMPT", second_prompt);
         command
