@@ -2,7 +2,7 @@
 """Sets the journal's hits beside those of diskcache. Needs `pip install diskcache`.
 
 diskcache is timed on `get` alone, with its keys made beforehand. The journal is timed on whole
-model tasks: opening the file, hashing each request, the lookup, and reading the reply.
+tasks: opening the file, hashing each request, the lookup, and reading the reply.
 """
 
 import hashlib
@@ -33,7 +33,8 @@ def diskcache_hits(make_cache, count):
 
 def journal_hits(count):
     command = ["cargo", "bench", "--quiet", "--bench", "journal", "--", "hits", str(count)]
-    return float(subprocess.check_output(command, cwd=pathlib.Path(__file__).parent))
+    rates = subprocess.check_output(command, cwd=pathlib.Path(__file__).parent).split()
+    return dict(zip(["model tasks", "journaled tasks"], map(float, rates)))
 
 
 caches = {
@@ -42,6 +43,7 @@ caches = {
 }
 for count in map(int, sys.argv[1:] or [5_000, 100_000]):
     ours = journal_hits(count)
-    for name, make_cache in caches.items():
-        theirs = diskcache_hits(make_cache, count)
-        print(f"{count} hits: {ours:.0f}/s; {name}: {theirs:.0f}/s; {ours / theirs:.1f}x (goal 2x)")
+    theirs = {name: diskcache_hits(make_cache, count) for name, make_cache in caches.items()}
+    for name, rate in {**theirs, **ours}.items():
+        ratio = f", {rate / max(theirs.values()):.1f}x (goal 2x)" if name in ours else ""
+        print(f"{count} entries, {name}: {rate:.0f} hits/s{ratio}")

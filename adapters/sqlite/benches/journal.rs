@@ -1,13 +1,14 @@
 //! The journal's speed and memory, with results of 1.5 KB on 256 lanes.
 //!
-//! `hits N` prints only the hits a second among N entries, for `against_diskcache.py`. `large` writes a
-//! million entries, which takes 2 GB of disk, and replays them in a new process.
+//! `hits N` prints the hits a second among N entries, of model tasks and of other journaled tasks,
+//! for `against_diskcache.py`. `large` writes a million entries, which takes 2 GB of disk, and replays
+//! them in a new process.
 
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
-use fanlane::Usage;
+use fanlane::{Task, Usage, Work, task};
 use fanlane_llm::{Complete, Completion, ModelError, from_fn, text_task};
 use fanlane_sqlite::Journal;
 use futures_lite::future::block_on;
@@ -21,23 +22,42 @@ fn reply(prompt: &str) -> String {
     text
 }
 
-/// Opens the journal and runs `count` model tasks, which must all hit or all miss. Gives the
-/// results a second.
-fn run(path: &Path, count: u32, are_hits: bool) -> f64 {
-    let model = from_fn(|prompt: String| async move {
-        Ok::<_, ModelError>(Completion::new(reply(&prompt)).used(Usage::model_call(9, 400)))
-    });
-    let model = model.named("instant");
+fn prompt(n: u32) -> String {
+    format!("Sum up document {n}.")
+}
+
+/// Opens the journal and runs `count` tasks, which must all hit or all miss. Gives the results a second.
+fn run_tasks<W: Work<Output = String>>(
+    path: &Path,
+    count: u32,
+    are_hits: bool,
+    task: impl Fn(u32) -> Task<W>,
+) -> f64 {
     let began = Instant::now();
     let runner = fanlane_smol::runner().concurrency(LANES).journal(&Journal::open(path).unwrap());
-    let tasks = (0..count).map(|n| text_task("ask", &model, format!("Sum up document {n}.")));
-    let checked = runner.parallel(tasks).for_each(|_, settled| {
-        assert_eq!((settled.result().unwrap().len(), settled.is_cache_hit()), (1_500, are_hits));
+    let checked = runner.parallel((0..count).map(task)).for_each(|_, settled| {
+        assert_eq!(
+            (settled.result().ok().map(String::len), settled.is_cache_hit()),
+            (Some(1_500), are_hits)
+        );
         async {}
     });
     block_on(checked).unwrap();
     drop(runner);
     f64::from(count) / began.elapsed().as_secs_f64()
+}
+
+fn run(path: &Path, count: u32, are_hits: bool) -> f64 {
+    let model = from_fn(|prompt: String| async move {
+        Ok::<_, ModelError>(Completion::new(reply(&prompt)).used(Usage::model_call(9, 400)))
+    });
+    let model = model.named("instant");
+    run_tasks(path, count, are_hits, |n| text_task("ask", &model, prompt(n)))
+}
+
+fn run_journaled(path: &Path, count: u32, are_hits: bool) -> f64 {
+    let ask = |n| task("ask", move |_| async move { Ok::<_, ()>(reply(&prompt(n))) });
+    run_tasks(path, count, are_hits, |n| ask(n).journaled(prompt(n)))
 }
 
 /// The plain way to be as safe: the same settings, and a commit for each result.
@@ -80,7 +100,7 @@ fn compare_writes(count: u32) {
     );
 }
 
-fn hits(count: u32) -> f64 {
+fn hits(count: u32, run: fn(&Path, u32, bool) -> f64) -> f64 {
     let folder = folder();
     let path = folder.path().join("j");
     run(&path, count, false);
@@ -112,12 +132,15 @@ fn replay(path: &Path, count: u32) {
 fn main() {
     let arguments = Vec::from_iter(std::env::args().skip(1).filter(|it| it != "--bench"));
     match Vec::from_iter(arguments.iter().map(String::as_str))[..] {
-        ["hits", count] => println!("{:.0}", hits(count.parse().unwrap())),
+        ["hits", count] => {
+            let count = count.parse().unwrap();
+            println!("{:.0} {:.0}", hits(count, run), hits(count, run_journaled));
+        }
         ["large"] => replay_in_new_processes(),
         ["replay", path, count] => replay(path.as_ref(), count.parse().unwrap()),
         _ => {
             [5_000, 50_000].into_iter().for_each(compare_writes);
-            println!("50000 hits: {:.0}/s", hits(50_000));
+            println!("50000 hits: {:.0}/s", hits(50_000, run));
         }
     }
 }
