@@ -167,7 +167,10 @@ impl Estimate {
             None if agrees && round.accepted > 0.0 => 0,
             None => return None,
             Some(window) if agrees && permits >= window.permits => WINDOW_DOUBTS,
-            Some(window) if window.doubts_left > 0 && round.accepted == 0.0 => window.doubts_left,
+            Some(window) if window.doubts_left > 0 && round.accepted == 0.0 => {
+                // The limit has fallen, and the calls in flight do not show how far.
+                return Some(Window { permits: permits - permits / 4, ..window });
+            }
             Some(window) => window.doubts_left.checked_sub(1)?,
         };
         Some(Window { permits, doubts_left })
