@@ -1,7 +1,7 @@
 //! The command-line options that choose a model.
 
-use fanlane::testing::SimProvider;
-use fanlane_llm::{BoxModel, ErrorKind, ModelError, Request};
+use fanlane::testing::{SimProfile, SimProvider};
+use fanlane_llm::{BoxModel, Completion, ErrorKind, ModelError, Request};
 use fanlane_providers::{Anthropic, OpenAi};
 use fanlane_smol::SmolClock;
 
@@ -42,6 +42,18 @@ impl ModelOptions {
         &self,
         answer: impl Fn(&Request) -> String + Send + Sync + 'static,
     ) -> Result<BoxModel<'static>, ModelError> {
+        self.open_with(simulated_profile(), answer)
+    }
+
+    /// Like [`open`](Self::open), for a simulated model with timing of its own, which may call tools.
+    ///
+    /// # Errors
+    /// If the options do not fit the provider, or its key is missing.
+    pub fn open_with<R: Into<Completion>>(
+        &self,
+        profile: SimProfile,
+        answer: impl Fn(&Request) -> R + Send + Sync + 'static,
+    ) -> Result<BoxModel<'static>, ModelError> {
         let variable = |name: &str| {
             let given = self.base_url.clone().filter(|_| name.ends_with("_BASE_URL"));
             given.or_else(|| std::env::var(name).ok())
@@ -50,7 +62,7 @@ impl ModelOptions {
         match (self.provider, &self.model) {
             (Provider::Simulated, None) if self.base_url.is_none() => {
                 eprintln!("This model is simulated. For a real one, see --provider in --help.");
-                let provider = SimProvider::new(SmolClock, 1, simulated_profile());
+                let provider = SimProvider::new(SmolClock, 1, profile);
                 Ok(simulated_model(provider, answer))
             }
             (Provider::Simulated, _) => {

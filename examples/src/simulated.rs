@@ -6,7 +6,8 @@ use std::time::Duration;
 use fanlane::testing::{SimError, SimProfile, SimProvider};
 use fanlane::{Clock, Usage};
 use fanlane_llm::{
-    BoxModel, Complete, Completion, ErrorKind, ModelError, Request, StopReason, from_fn,
+    BoxModel, Complete, Completion, ErrorKind, Message, ModelError, Part, Request, StopReason,
+    from_fn,
 };
 
 /// The simulated model's name.
@@ -28,26 +29,40 @@ pub fn simulated_profile() -> SimProfile {
 ///
 /// It wraps some JSON answers in chatter, and gets some wrong until it is corrected. Which ones
 /// depends only on the prompt.
-pub fn simulated_model<C>(
+pub fn simulated_model<C, R: Into<Completion>>(
     provider: SimProvider<C>,
-    answer: impl Fn(&Request) -> String + Send + Sync + 'static,
+    answer: impl Fn(&Request) -> R + Send + Sync + 'static,
 ) -> BoxModel<'static>
 where
     C: Clock<Sleep: Send> + Send + Sync + 'static,
 {
     let model = from_fn(move |request: Request| {
-        let mut reply = Completion::new(misbehave(&request, answer(&request)));
+        let mut reply: Completion = answer(&request).into();
+        reply.text = misbehave(&request, reply.text);
         let room = request.output_cap() as usize * BYTES_PER_TOKEN;
         if reply.text.len() > room {
             reply.text.truncate(reply.text.floor_char_boundary(room));
             reply.stop = StopReason::CutOff;
         }
-        let tokens = |text: &str| text.len().div_ceil(BYTES_PER_TOKEN) as u64;
-        let usage = Usage::model_call(tokens(&String::from(request)), tokens(&reply.text));
+        let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
+        let input =
+            request.messages.iter().map(tool_bytes).sum::<usize>() + String::from(request).len();
+        let output = tool_bytes(&reply.to_message()) + reply.text.len();
+        let usage = Usage::model_call(tokens(input), tokens(output));
         let call = provider.call_with(usage);
         async move { call.await.map(|usage| reply.used(usage)).map_err(classify) }
     });
     BoxModel::new(model.named(SIMULATED))
+}
+
+/// The size of the calls and results in a message.
+fn tool_bytes(message: &Message) -> usize {
+    let sizes = message.parts().iter().map(|part| match part {
+        Part::ToolCall(call) => call.name.len() + call.arguments.len(),
+        Part::ToolResult(result) => result.text.len(),
+        _ => 0,
+    });
+    sizes.sum()
 }
 
 fn misbehave(request: &Request, answer: String) -> String {

@@ -10,6 +10,7 @@ macro_rules! pages {
 // Keep the list in alphabetical order. Pages that use the HTTP clients are doctests of the
 // examples, so that the benchmarks here build no TLS stack.
 pages! {
+    agents: "docs/agents.md",
     budgets: "docs/budgets.md",
     caching: "docs/caching.md",
     cancellation: "docs/cancellation.md",
