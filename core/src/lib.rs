@@ -32,6 +32,7 @@ mod clock;
 pub mod gate;
 mod histogram;
 pub mod journal;
+mod mean;
 mod outcome;
 pub mod parts;
 mod pool;

@@ -11,7 +11,7 @@ use fanlane::gate::{
 };
 
 use crate::client::Flush;
-use crate::desk::Books;
+use crate::client_state::RemoteLimit;
 use crate::driver::Session;
 use crate::gate::SharedGate;
 use crate::link::{ADMIN, BUDGET, Call, LARGEST, key};
@@ -77,8 +77,8 @@ impl Redis {
 
 impl<A: Amount> SharedBudget<A> {
     fn new(redis: &Redis, name: &str, measure: Measure) -> Self {
-        let books = Spending { measure, account: Account::new(measure), told: Told::default() };
-        let session = Session::open(redis, measure.as_str(), name, books);
+        let limit = Spending { measure, account: Account::new(measure), told: Told::default() };
+        let session = Session::open(redis, measure.as_str(), name, limit);
         let handle = handle(&session, Description::new());
         Self { session, measure, handle, amount: PhantomData }
     }
@@ -165,9 +165,9 @@ impl<A> fmt::Debug for SharedBudget<A> {
 fn handle(session: &Arc<Session<Spending>>, description: Description) -> GateHandle {
     let owner = session.clone();
     let description = description.reservations(&session.capacity, move |pass| {
-        owner.update(|desk| {
-            desk.note_change();
-            desk.books.account.enclose(pass)
+        owner.update(|client| {
+            client.note_change();
+            client.limit.account.enclose(pass)
         })
     });
     GateHandle::new(SharedGate { session: session.clone(), description })
@@ -185,20 +185,20 @@ struct Spending {
 }
 
 #[derive(Clone, Copy)]
-struct Demand {
+struct BudgetClaim {
     claim: Claim,
     /// A circle may run through other processes, where this one cannot find it. So a task inside a
     /// holder never waits for the reservations of tasks that await an inner run.
     is_inside_holder: bool,
 }
 
-impl Books for Spending {
-    type Claim = Demand;
+impl RemoteLimit for Spending {
+    type Claim = BudgetClaim;
 
-    fn claim(&mut self, _name: &str, request: &Request<'_>) -> Result<(Demand, u64), Refusal> {
+    fn claim(&mut self, _name: &str, request: &Request<'_>) -> Result<(BudgetClaim, u64), Refusal> {
         let claim = Claim::new(self.measure, request)?;
         self.account.demand(&claim)?;
-        Ok((Demand { claim, is_inside_holder: request.is_inside_holder() }, claim.least()))
+        Ok((BudgetClaim { claim, is_inside_holder: request.is_inside_holder() }, claim.least()))
     }
 
     fn call(&self, name: &str, session: &str) -> Call {
@@ -207,13 +207,13 @@ impl Books for Spending {
         call
     }
 
-    fn write(&mut self, call: &mut Call, demands: &[Demand]) -> usize {
+    fn write(&mut self, call: &mut Call, demands: &[BudgetClaim]) -> usize {
         let account = &self.account;
         let baseline = self.told.send(account.spent(), SystemTime::now());
         call.arg(self.measure.as_str()).arg(baseline).arg(account.spent());
         call.arg(account.reserved()).arg(account.enclosing());
         let count = askable(account, demands);
-        for Demand { claim, is_inside_holder } in &demands[..count] {
+        for BudgetClaim { claim, is_inside_holder } in &demands[..count] {
             // `answer` refuses a claim that has come to have no demand.
             let (least, most) = account.demand(claim).unwrap_or(0..=0).into_inner();
             call.arg(least).arg(most).arg(is_inside_holder);
@@ -228,7 +228,7 @@ impl Books for Spending {
     fn answer(
         &mut self,
         name: &str,
-        Demand { claim, .. }: &Demand,
+        BudgetClaim { claim, .. }: &BudgetClaim,
         left: Option<u64>,
         _at: u64,
     ) -> Result<Pass, Refusal> {
@@ -249,9 +249,9 @@ impl Books for Spending {
 }
 
 /// How many claims come before the first guess that there is no room for.
-fn askable(account: &Account, demands: &[Demand]) -> usize {
+fn askable(account: &Account, demands: &[BudgetClaim]) -> usize {
     let mut guesses = 0;
-    let has_room = |demand: &&Demand| {
+    let has_room = |demand: &&BudgetClaim| {
         guesses += u64::from(demand.claim.is_guess());
         guesses <= account.room_for(&demand.claim)
     };

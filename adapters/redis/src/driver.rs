@@ -10,12 +10,12 @@ use fanlane::gate::Capacity;
 use futures_lite::future::{Boxed, or};
 
 use crate::client::Flush;
-use crate::desk::{Books, Desk};
+use crate::client_state::{ClientState, RemoteLimit};
 use crate::link::{Link, lock, micros, unique_id};
 use crate::{Error, Redis};
 
 /// What a gate's handles, waiters and background task share.
-pub(crate) struct Session<B: Books> {
+pub(crate) struct Session<B: RemoteLimit> {
     pub(crate) name: String,
     /// The server, the kind of gate and its name.
     pub(crate) place: String,
@@ -31,14 +31,14 @@ pub(crate) struct Session<B: Books> {
     call_ended: Event,
 }
 
-struct State<B: Books> {
-    desk: Desk<B>,
+struct State<B: RemoteLimit> {
+    client: ClientState<B>,
     is_driven: bool,
 }
 
-impl<B: Books> Session<B> {
+impl<B: RemoteLimit> Session<B> {
     /// The session that `redis` has for this `kind` and `name`, or else a new one.
-    pub(crate) fn open(redis: &Redis, kind: &str, name: &str, books: B) -> Arc<Self> {
+    pub(crate) fn open(redis: &Redis, kind: &str, name: &str, limit: B) -> Arc<Self> {
         let place = format!("{} {kind} {name}", redis.server);
         redis.session(place.clone(), || Self {
             name: name.into(),
@@ -49,7 +49,7 @@ impl<B: Books> Session<B> {
             lease: redis.lease,
             calls_made: AtomicU64::new(0),
             state: Mutex::new(State {
-                desk: Desk::new(name, books, redis.lease, redis.outage_timeout),
+                client: ClientState::new(name, limit, redis.lease, redis.outage_timeout),
                 is_driven: false,
             }),
             call_is_due: Event::new(),
@@ -58,25 +58,25 @@ impl<B: Books> Session<B> {
     }
 
     /// For a look, or a change that gives no reason for a call.
-    pub(crate) fn with<R>(&self, change: impl FnOnce(&mut Desk<B>) -> R) -> R {
-        self.with_state(|state| change(&mut state.desk))
+    pub(crate) fn with<R>(&self, change: impl FnOnce(&mut ClientState<B>) -> R) -> R {
+        self.with_state(|state| change(&mut state.client))
     }
 
     fn with_state<R>(&self, change: impl FnOnce(&mut State<B>) -> R) -> R {
         let mut state = lock(&self.state);
         let result = change(&mut state);
-        let woken = std::mem::take(&mut state.desk.woken);
+        let woken = std::mem::take(&mut state.client.woken);
         drop(state);
         woken.into_iter().for_each(Waker::wake);
         result
     }
 
-    /// Changes the desk, and sees to any call that this makes due.
-    pub(crate) fn update<R>(self: &Arc<Self>, change: impl FnOnce(&mut Desk<B>) -> R) -> R {
+    /// Changes the client, and sees to any call that this makes due.
+    pub(crate) fn update<R>(self: &Arc<Self>, change: impl FnOnce(&mut ClientState<B>) -> R) -> R {
         let (result, needs_driver, is_sooner) = self.with_state(|state| {
-            let before = state.desk.next_call();
-            let result = change(&mut state.desk);
-            let after = state.desk.next_call();
+            let before = state.client.next_call();
+            let result = change(&mut state.client);
+            let after = state.client.next_call();
             let needs_driver = after.is_some() && !std::mem::replace(&mut state.is_driven, true);
             (result, needs_driver, after != before)
         });
@@ -90,29 +90,29 @@ impl<B: Books> Session<B> {
 
     async fn call(&self) {
         let serial = self.calls_made.fetch_add(1, Ordering::Relaxed) + 1;
-        let (call, sent) = self.with(|desk| {
-            let mut call = desk.books.call(&self.name, &self.id);
+        let (call, sent) = self.with(|client| {
+            let mut call = client.limit.call(&self.name, &self.id);
             call.arg(&self.id).arg(serial).arg(micros(self.lease));
-            let sent = desk.send(&mut call);
+            let sent = client.send(&mut call);
             (call, sent)
         });
         let reply = self.link.call(&self.name, call).await;
         if let Ok(([_, _, _, total], _)) = reply {
             self.capacity.set_total(total);
         }
-        self.with(|desk| desk.receive(sent, reply));
+        self.with(|client| client.receive(sent, reply));
         self.call_ended.notify(usize::MAX);
     }
 }
 
-impl<B: Books> Flush for Session<B> {
+impl<B: RemoteLimit> Flush for Session<B> {
     fn flush(self: Arc<Self>) -> Boxed<Result<(), Error>> {
-        let version = self.update(Desk::begin_flush);
+        let version = self.update(ClientState::begin_flush);
         Box::pin(async move {
             let Some(version) = version else { return Ok(()) };
             loop {
                 let call_ended = self.call_ended.listen();
-                if let Some(result) = self.with(|desk| desk.flushed(version)) {
+                if let Some(result) = self.with(|client| client.flushed(version)) {
                     return result;
                 }
                 call_ended.await;
@@ -122,16 +122,16 @@ impl<B: Books> Flush for Session<B> {
 }
 
 /// Holds the session until the work is done, to tell if the runtime drops the task sooner.
-struct Driver<B: Books>(Option<Arc<Session<B>>>);
+struct Driver<B: RemoteLimit>(Option<Arc<Session<B>>>);
 
-impl<B: Books> Driver<B> {
+impl<B: RemoteLimit> Driver<B> {
     async fn run(mut self) {
         while let Some(session) = &self.0 {
             let changed = session.call_is_due.listen();
             let due = session.with_state(|state| {
                 // With no handle left, the lease is all that remains to count on.
-                let gives_up = Arc::strong_count(session) == 1 && state.desk.has_lost_hope();
-                let due = state.desk.next_call().filter(|_| !gives_up);
+                let gives_up = Arc::strong_count(session) == 1 && state.client.has_lost_hope();
+                let due = state.client.next_call().filter(|_| !gives_up);
                 state.is_driven = due.is_some();
                 due
             });
@@ -149,12 +149,12 @@ impl<B: Books> Driver<B> {
     }
 }
 
-impl<B: Books> Drop for Driver<B> {
+impl<B: RemoteLimit> Drop for Driver<B> {
     fn drop(&mut self) {
         let Some(session) = &self.0 else { return };
         session.with_state(|state| {
             state.is_driven = false;
-            state.desk.abandon();
+            state.client.abandon();
         });
         session.call_ended.notify(usize::MAX);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fanlane::gate::{Description, Entry, Gate, Outcome, Pass, Request, Waiter};
 
-use crate::desk::{Books, WaiterId};
+use crate::client_state::{RemoteLimit, WaiterId};
 use crate::driver::Session;
 
 /// A timed pass that has lain unused for longer is given back and asked for again, or starts
@@ -14,13 +14,17 @@ use crate::driver::Session;
 /// still gets through.
 const SHELF_LIFE: Duration = Duration::from_millis(100);
 
-pub(crate) struct SharedGate<B: Books> {
+pub(crate) struct SharedGate<B: RemoteLimit> {
     pub(crate) session: Arc<Session<B>>,
     pub(crate) description: Description,
 }
 
-fn ask<B: Books>(session: &Arc<Session<B>>, request: &Request<'_>, shelf_life: Duration) -> Entry {
-    match session.update(|desk| desk.arrive(request)) {
+fn ask<B: RemoteLimit>(
+    session: &Arc<Session<B>>,
+    request: &Request<'_>,
+    shelf_life: Duration,
+) -> Entry {
+    match session.update(|client| client.arrive(request)) {
         Ok((id, need, is_waiting)) => {
             let session = session.clone();
             Asker { session, id: Some(id), need, is_waiting, shelf_life }.into()
@@ -29,7 +33,7 @@ fn ask<B: Books>(session: &Arc<Session<B>>, request: &Request<'_>, shelf_life: D
     }
 }
 
-impl<B: Books> Gate for SharedGate<B> {
+impl<B: RemoteLimit> Gate for SharedGate<B> {
     fn name(&self) -> &str {
         &self.session.name
     }
@@ -39,7 +43,7 @@ impl<B: Books> Gate for SharedGate<B> {
     }
 
     fn leave(&self, pass: Pass, outcome: &Outcome<'_>) {
-        self.session.update(|desk| desk.give_back(|books| books.settle(pass, outcome)));
+        self.session.update(|client| client.give_back(|limit| limit.settle(pass, outcome)));
     }
 
     fn describe(&self) -> Description {
@@ -47,13 +51,13 @@ impl<B: Books> Gate for SharedGate<B> {
     }
 
     fn is_idle(&self, _now: Duration) -> bool {
-        self.session.with(|desk| desk.is_idle())
+        self.session.with(|client| client.is_idle())
     }
 }
 
-struct Asker<B: Books> {
+struct Asker<B: RemoteLimit> {
     session: Arc<Session<B>>,
-    /// Taken once the desk has nothing more under it for this waiter.
+    /// Taken once the client has nothing more under it for this waiter.
     id: Option<WaiterId>,
     need: u64,
     /// Whether the task has been told to give back its other passes.
@@ -61,7 +65,7 @@ struct Asker<B: Books> {
     shelf_life: Duration,
 }
 
-impl<B: Books> From<Asker<B>> for Entry {
+impl<B: RemoteLimit> From<Asker<B>> for Entry {
     fn from(asker: Asker<B>) -> Self {
         if asker.is_waiting { Self::Wait(Box::new(asker)) } else { Self::Ask(Box::new(asker)) }
     }
@@ -74,13 +78,13 @@ enum News {
     Answer(Entry),
 }
 
-impl<B: Books> Waiter for Asker<B> {
+impl<B: RemoteLimit> Waiter for Asker<B> {
     fn poll(&mut self, request: &mut Request<'_>, cx: &mut Context<'_>) -> Poll<Entry> {
         let Some(id) = self.id else { return Poll::Pending };
         // Cloned before the lock, and the old one dropped after it.
         let mut waker = Some(cx.waker().clone());
-        let news = self.session.with(|desk| {
-            if let Some(queued) = desk.waiters.get_mut(&id) {
+        let news = self.session.with(|client| {
+            if let Some(queued) = client.waiters.get_mut(&id) {
                 std::mem::swap(&mut queued.waker, &mut waker);
                 return if queued.must_wait && !self.is_waiting {
                     News::MustWait
@@ -91,10 +95,10 @@ impl<B: Books> Waiter for Asker<B> {
             let is_old = |(answer, at): &(Result<_, _>, std::time::Instant)| {
                 answer.is_ok() && at.elapsed() > self.shelf_life
             };
-            if desk.books.is_timed() && desk.answers.get(&id).is_some_and(is_old) {
+            if client.limit.is_timed() && client.answers.get(&id).is_some_and(is_old) {
                 return News::Stale;
             }
-            desk.answers.remove(&id).map_or(News::None, |(answer, _)| {
+            client.answers.remove(&id).map_or(News::None, |(answer, _)| {
                 News::Answer(answer.map_or_else(Entry::Refuse, Entry::Admit))
             })
         });
@@ -118,10 +122,10 @@ impl<B: Books> Waiter for Asker<B> {
     }
 }
 
-impl<B: Books> Drop for Asker<B> {
+impl<B: RemoteLimit> Drop for Asker<B> {
     fn drop(&mut self) {
         if let Some(id) = self.id {
-            self.session.update(|desk| desk.withdraw(id));
+            self.session.update(|client| client.withdraw(id));
         }
     }
 }

@@ -23,7 +23,7 @@
 
 mod budget;
 mod client;
-mod desk;
+mod client_state;
 mod driver;
 mod error;
 mod gate;

@@ -11,7 +11,7 @@ use fanlane::gate::{
 use fanlane::{FailureKind, Rate, Resource, Usage};
 
 use crate::Redis;
-use crate::desk::Books;
+use crate::client_state::RemoteLimit;
 use crate::driver::Session;
 use crate::gate::SharedGate;
 use crate::link::{Call, LARGEST, RESOURCE, key, micros};
@@ -50,7 +50,7 @@ impl Redis {
     pub fn resource(&self, name: &str, permits: usize) -> SharedResource {
         assert!(permits > 0, "concurrency limit must be at least 1");
         let permits = (permits as u64).min(LARGEST);
-        let books = Permits {
+        let limit = Permits {
             permits,
             pacer: Resource::new(name, usize::MAX),
             rate: Rate::UNLIMITED,
@@ -62,10 +62,10 @@ impl Redis {
             corrections: Vec::new(),
             paused_until: None,
         };
-        let session = Session::open(self, "resource", name, books);
-        let pacer = session.with(|desk| {
-            desk.books.permits = permits;
-            desk.books.pacer.as_ref().clone()
+        let session = Session::open(self, "resource", name, limit);
+        let pacer = session.with(|client| {
+            client.limit.permits = permits;
+            client.limit.pacer.as_ref().clone()
         });
         let description = Description::new().permits(&session.capacity).within(pacer);
         let handle = GateHandle::new(SharedGate { session: session.clone(), description });
@@ -82,7 +82,7 @@ impl SharedResource {
 
     /// Changes the rate that this process keeps to, while tasks run.
     pub fn set_rate(&self, rate: Rate) {
-        self.session.with(|desk| desk.books.rate = rate);
+        self.session.with(|client| client.limit.rate = rate);
     }
 
     /// As [`Resource::weighted`].
@@ -111,7 +111,7 @@ impl AsMut<GateHandle> for SharedResource {
 
 impl fmt::Debug for SharedResource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (permits, rate) = self.session.with(|desk| (desk.books.permits, desk.books.rate));
+        let (permits, rate) = self.session.with(|client| (client.limit.permits, client.limit.rate));
         f.debug_struct("SharedResource")
             .field("name", &self.session.name)
             .field("permits", &permits)
@@ -172,7 +172,7 @@ impl Permits {
     }
 }
 
-impl Books for Permits {
+impl RemoteLimit for Permits {
     type Claim = Need;
 
     fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<(Need, u64), Refusal> {

@@ -38,4 +38,4 @@ pub(crate) use description::Holds;
 pub(crate) use forecast::Label;
 pub(crate) use request::Terms;
 pub(crate) use resource::{Services, runner_pacer};
-pub(crate) use waitlist::look_in_at;
+pub(crate) use waitlist::next_stall_check;

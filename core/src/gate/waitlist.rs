@@ -49,7 +49,7 @@ pub(super) trait Limit: Send + 'static {
     }
 
     /// When the claim can start, beside the waiters that have been `promised` room.
-    fn room(&mut self, claim: &Self::Claim, promised: Promised, now: Nanos) -> Room;
+    fn room(&mut self, claim: &Self::Claim, promised: CalledRoom, now: Nanos) -> Room;
 
     /// Brings a waiter's claim up to date with its run.
     fn renew(_claim: &mut Self::Claim, _request: &Request<'_>) {}
@@ -82,7 +82,7 @@ pub(super) enum Room {
 
 /// What the called waiters have been promised.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Promised {
+pub(super) struct CalledRoom {
     pub(super) waiters: u64,
     pub(super) amount: u128,
 }
@@ -160,7 +160,7 @@ pub(super) struct Waitlist<L: Limit> {
     pub(super) wakers: Wakers,
     pub(super) max_waiting: usize,
     queue: Queue<Enqueued<L::Claim>>,
-    promised: Promised,
+    promised: CalledRoom,
     /// By the time of the call.
     called: Sorted,
     /// Those in line that others may wait for, by size.
@@ -239,7 +239,7 @@ impl<L: Limit> Waitlist<L> {
         if let Some(refusal) = self.limit.refusal(claim, gate, self.now) {
             return Some(Err(refusal));
         }
-        let promised = if applicant.has_waited { Promised::default() } else { self.promised };
+        let promised = if applicant.has_waited { CalledRoom::default() } else { self.promised };
         let is_next = match self.queue.head() {
             Some(head) => applicant.has_waited || self.may_pass(applicant, head),
             None => true,
@@ -457,7 +457,7 @@ impl<L: Limit> Waitlist<L> {
     }
 
     fn has_room_alone(&mut self, applicant: &Applicant<L::Claim>) -> bool {
-        self.limit.room(&applicant.claim, Promised::default(), self.now) == Room::Now
+        self.limit.room(&applicant.claim, CalledRoom::default(), self.now) == Room::Now
     }
 
     /// The waiter that should be the next to come, and when it was or will be due.
@@ -509,7 +509,7 @@ impl<L: Limit> Waitlist<L> {
         if self.queue[ticket].status != Status::InLine {
             return self.now;
         }
-        let mut at = look_in_at(self.queue[ticket].joined, self.now);
+        let mut at = next_stall_check(self.queue[ticket].joined, self.now);
         // Whoever has just found one waiter absent watches the next.
         if let Some((_, due)) =
             self.next_due(&timed).filter(|_| self.passed_over_at == Some(self.now))
@@ -564,6 +564,6 @@ impl<L: Limit> Waitlist<L> {
 
 /// When a task that has waited `since` some time should look whether those ahead of it are still
 /// being polled. The intervals grow, so that a long wait costs few polls.
-pub(crate) fn look_in_at(since: Nanos, now: Nanos) -> Nanos {
+pub(crate) fn next_stall_check(since: Nanos, now: Nanos) -> Nanos {
     now.saturating_add(now.saturating_sub(since).saturating_mul(3).max(SECOND))
 }

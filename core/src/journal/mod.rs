@@ -22,7 +22,7 @@ pub use store::{Answer, Command, Entry, Error, Put, RunId, Slot, State, Store, T
 pub use ticket::Ticket;
 pub use totals::{Spending, Totals};
 
-pub(crate) use run::{Parent, RunJournal, Visit};
+pub(crate) use run::{LookupState, Parent, RunJournal};
 
 use crate::sync::{Arc, Mutex};
 use crate::tree::TaskId;

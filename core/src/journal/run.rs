@@ -28,11 +28,11 @@ pub(crate) struct RunJournal {
     /// The parent's origin when the run began.
     base: Option<u32>,
     /// Only the run's own poll uses it, but observers have the run by a shared reference.
-    books: Mutex<Books>,
+    items: Mutex<Items>,
 }
 
 #[derive(Default)]
-struct Books {
+struct Items {
     lanes: Vec<Item>,
     meter: Meter,
 }
@@ -54,7 +54,7 @@ struct Item {
 }
 
 /// What the runner and a task's [`Ticket`](super::Ticket) tell each other during a lookup.
-pub(crate) struct Visit {
+pub(crate) struct LookupState {
     pub(super) session: Arc<Session>,
     pub(super) origin: Option<u32>,
     pub(super) patience: Duration,
@@ -68,7 +68,7 @@ pub(crate) struct Visit {
     pub(crate) may_have_happened: bool,
 }
 
-impl Visit {
+impl LookupState {
     pub(super) fn note(&mut self, slot: Slot) {
         self.slots.get_or_insert((slot, slot)).1 = slot;
     }
@@ -84,7 +84,7 @@ impl RunJournal {
             is_race: false,
             base: parent.as_ref().and_then(|parent| *parent.origin.lock()),
             parent,
-            books: Mutex::default(),
+            items: Mutex::default(),
         }
     }
 
@@ -96,8 +96,8 @@ impl RunJournal {
     /// Follows a task, to add up what it uses and to be found by the runs inside it.
     pub(crate) fn observe(&self, lane: usize, event: &Event<'_>, spec: &Spec) {
         let &Event { id, index, step, .. } = event;
-        let mut books = self.books.lock();
-        let Books { lanes, meter } = &mut *books;
+        let mut items = self.items.lock();
+        let Items { lanes, meter } = &mut *items;
         lanes.resize_with(lanes.len().max(lane + 1), Item::default);
         let (item, parents) = (&mut lanes[lane], &self.session.journal.shared.parents);
         let change = match step {
@@ -128,7 +128,7 @@ impl RunJournal {
             }
             _ => None,
         };
-        drop(books);
+        drop(items);
         if let Some(change) = change.filter(|_| !self.is_replay) {
             self.session.tell(Command::Add(change));
         }
@@ -143,10 +143,10 @@ impl RunJournal {
         item.anchor.or(base.map(|base| mix(base, position)))
     }
 
-    pub(crate) fn begin_visit(&self, lane: usize, patience: Duration) -> Visit {
-        Visit {
+    pub(crate) fn begin_journal_lookup(&self, lane: usize, patience: Duration) -> LookupState {
+        LookupState {
             session: self.session.clone(),
-            origin: self.origin(&self.books.lock().lanes[lane]),
+            origin: self.origin(&self.items.lock().lanes[lane]),
             patience,
             is_replay: self.is_replay,
             is_race: self.is_race,
@@ -156,7 +156,7 @@ impl RunJournal {
         }
     }
 
-    pub(crate) fn end_visit(&self, lane: usize, visit: &Visit) {
+    pub(crate) fn end_journal_lookup(&self, lane: usize, visit: &LookupState) {
         let Some((outermost, slot)) = visit.slots else { return };
         let [a, b, c, d, ..] = outermost.key.0;
         let anchor = mix(u32::from_le_bytes([a, b, c, d]), outermost.sample);
@@ -164,7 +164,7 @@ impl RunJournal {
             parent.origin.lock().get_or_insert(anchor);
         }
         {
-            let item = &mut self.books.lock().lanes[lane];
+            let item = &mut self.items.lock().lanes[lane];
             item.anchor.get_or_insert(anchor);
             item.slot = Some(slot).filter(|_| visit.fell_back.is_none());
             // A ticket that covers both routes keeps the fallback's result in its own slot.
@@ -177,7 +177,7 @@ impl RunJournal {
     /// Notes that the task turns to a fallback. Without an entry that says so, a rerun would make
     /// this route's calls again before it found the fallback's result.
     pub(crate) fn leave_route(&self, lane: usize, name: &Name, cause: FailureKind) {
-        let item = &mut self.books.lock().lanes[lane];
+        let item = &mut self.items.lock().lanes[lane];
         if let Some(slot) = item.slot.take().filter(|_| !self.is_replay) {
             let (value, origin) = (format!("{cause:?}"), self.origin(item));
             let entry = Entry { state: State::FellBack, value, origin };
@@ -193,7 +193,7 @@ impl RunJournal {
     /// A fallback that is not journaled has no result to find, so then nothing is written.
     fn write_routes_left(&self, lane: usize, is_due: impl Fn(FailureKind) -> bool) {
         let due: Vec<_> = {
-            let item = &mut self.books.lock().lanes[lane];
+            let item = &mut self.items.lock().lanes[lane];
             if item.slot.is_none() {
                 return;
             }

@@ -5,7 +5,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
-use super::run::Visit;
+use super::run::LookupState;
 use super::session::Session;
 use super::wrong_answer;
 use super::{Answer, Command, Content, Entry, Error, Key, Pending, Put, Slot, State, Take};
@@ -129,8 +129,8 @@ fn key(
 }
 
 impl Holder {
-    fn new(key: Key, name: &Name, visit: &Visit) -> Self {
-        let &Visit { ref session, origin, patience, is_replay, .. } = visit;
+    fn new(key: Key, name: &Name, visit: &LookupState) -> Self {
+        let &LookupState { ref session, origin, patience, is_replay, .. } = visit;
         let take = Take { run: session.id, key, origin, is_replay };
         Self {
             pending: Some(session.ask(Command::Take(take), patience)),
@@ -170,7 +170,7 @@ impl Holder {
     fn poll_lookup<E>(
         &mut self,
         spec: &Spec,
-        visit: &mut Visit,
+        visit: &mut LookupState,
         cx: &mut Context<'_>,
     ) -> Poll<Result<Option<String>, Failure<E>>> {
         if self.stage == Stage::Entering {
@@ -221,7 +221,7 @@ impl Holder {
 
     /// A side effect that has any entry may have happened. Only an idempotency key makes it safe
     /// to ask for again.
-    fn allow_call<E>(&mut self, spec: &Spec, visit: &mut Visit) -> Result<(), Failure<E>> {
+    fn allow_call<E>(&mut self, spec: &Spec, visit: &mut LookupState) -> Result<(), Failure<E>> {
         let Some(found) = self.found.filter(|_| spec.has_side_effect()) else { return Ok(()) };
         (self.effect, visit.may_have_happened) = (Effect::MayHaveHappened, true);
         match found {

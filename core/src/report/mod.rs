@@ -1,6 +1,6 @@
 //! What runs did, in bounded memory. Start at [`Report`].
 
-mod books;
+mod counters;
 mod summary;
 mod table;
 mod tree;
@@ -17,7 +17,7 @@ pub(crate) use table::{Brief, Table};
 use crate::runner::Observer;
 use crate::sync::{Arc, Mutex};
 use crate::{Event, Runner};
-use books::Books;
+use counters::Counters;
 
 /// Counts what runners do: outcomes, latency, queue waits, tokens, retries and waste.
 ///
@@ -41,27 +41,27 @@ use books::Books;
 /// ```
 #[derive(Clone)]
 pub struct Report {
-    books: Arc<Mutex<Books>>,
+    counters: Arc<Mutex<Counters>>,
     observer: Arc<Observer>,
 }
 
 impl Report {
     /// An empty report. Give it to [`Runner::report`].
     pub fn new() -> Self {
-        let books = Arc::new(Mutex::new(Books::default()));
-        let fed = books.clone();
+        let counters = Arc::new(Mutex::new(Counters::default()));
+        let fed = counters.clone();
         let observer: Box<Observer> = Box::new(move |event: &Event<'_>| fed.lock().record(event));
-        Self { books, observer: Arc::from(observer) }
+        Self { counters, observer: Arc::from(observer) }
     }
 
     /// Where the tasks are now. It copies a few numbers, so a progress bar can ask often.
     pub fn progress(&self) -> Progress {
-        self.books.lock().progress
+        self.counters.lock().progress
     }
 
     /// All the figures so far. It can be taken while runs go on.
     pub fn summary(&self) -> Summary {
-        self.books.lock().summary()
+        self.counters.lock().summary()
     }
 }
 

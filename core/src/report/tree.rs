@@ -2,7 +2,7 @@
 
 use alloc::{collections::BTreeMap, string::String, vec::Vec};
 
-use super::books::OTHERS;
+use super::counters::OTHERS;
 use crate::{Event, Name, Step, TaskId, Usage};
 
 /// Tasks may be named after their inputs, so their names have no bound of their own.

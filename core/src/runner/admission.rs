@@ -14,7 +14,7 @@ use crate::tree::{Capacity, Holding, Loan};
 use crate::{FailureKind, Usage};
 
 pub(super) enum Admission {
-    Granted,
+    Proceed,
     /// The task has given up the lead of a shared read, and must look that up again.
     LookAgain,
 }
@@ -117,7 +117,7 @@ impl Machine<'_> {
                 if attempt.waiting.is_some() {
                     attempt.waiting = None;
                 }
-                return Poll::Ready(Ok(Admission::Granted));
+                return Poll::Ready(Ok(Admission::Proceed));
             }
         }
     }
@@ -150,7 +150,7 @@ impl Machine<'_> {
         }
         match self.ask(attempt, position, |gate, request| gate.gate().enter(request)) {
             Entry::Admit(pass) => Ok(self.accept(attempt, position, pass)),
-            other => self.hold_back(attempt, position, other).map(|()| false),
+            other => self.wait_or_refuse(attempt, position, other).map(|()| false),
         }
     }
 
@@ -163,7 +163,7 @@ impl Machine<'_> {
         ask: impl FnOnce(&GateHandle, &mut Request<'_>) -> R,
     ) -> R {
         let (spec, policy, gate) = (&self.task.spec, &*self.run.policy, self.gates().at(position));
-        let (waiting, tally) = (attempt.waiting.as_deref(), self.task.tally());
+        let (waiting, failures) = (attempt.waiting.as_deref(), self.task.failures());
         let mut request = Request {
             terms: &self.run.terms,
             clock: policy.timed.then_some(self.clock),
@@ -182,7 +182,7 @@ impl Machine<'_> {
             avoids_throttling: attempt.is_hedge || spec.avoids_throttling(),
             avoids_errors: spec.fallback_for(FailureKind::Error).is_some(),
             names_service: self.names_service(),
-            history: tally.map(|tally| &tally.history),
+            history: failures.map(|failures| &failures.history),
             is_inside_holder: self.run.is_inside_holder,
             is_awaited: self.is_awaited() || attempt.is_node_open,
         };
@@ -332,7 +332,7 @@ impl Machine<'_> {
         let (policy, gate) = (&*self.run.policy, self.gates().at(position));
         let mut permits = gate.weight();
         if !attempt.loans.is_empty() || !lent_out.is_empty() {
-            permits = settle_loans(attempt, gate, lent_out);
+            permits = repay_loans(attempt, gate, lent_out);
         }
         let notes = attempt.notes.as_deref();
         let reported = notes.and_then(|notes| notes.usage.as_ref());
@@ -357,7 +357,7 @@ impl Machine<'_> {
             ended: now,
             jitter,
             trouble,
-            history: self.task.tally().map(|tally| &tally.history),
+            history: self.task.failures().map(|failures| &failures.history),
             names_service: self.names_service(),
         };
         gate.gate().leave(pass, &outcome);
@@ -366,7 +366,7 @@ impl Machine<'_> {
 
 /// Repays what the attempt has borrowed of the gate's permits, and returns how many go to the gate.
 #[cold]
-fn settle_loans(attempt: &mut AttemptState, gate: &GateHandle, lent_out: &[Holding]) -> u32 {
+fn repay_loans(attempt: &mut AttemptState, gate: &GateHandle, lent_out: &[Holding]) -> u32 {
     let Some(permits) = gate.permits() else { return gate.weight() };
     let lent = lent_out.iter().find(|lent| lent.capacity.is(permits)).map_or(0, |lent| lent.amount);
     let in_hand = gate.weight() - lent as u32;

@@ -29,7 +29,7 @@ use crate::{Failure, FailureKind, Usage, Verdict};
 /// A task's attempt, and the hedge that may run beside it.
 #[derive(Default)]
 pub(super) struct Attempts {
-    pub(super) first: AttemptState,
+    pub(super) main: AttemptState,
     pub(super) hedging: Seldom<Box<Hedging>>,
 }
 
@@ -93,11 +93,11 @@ impl Attempts {
         let hedge = self.hedging.as_ref().map(|hedging| &hedging.attempt);
         match hedge.filter(|hedge| hedge.is_running()) {
             Some(hedge) => {
-                hedge.is_node_open && (self.first.is_node_open || !self.first.is_running())
+                hedge.is_node_open && (self.main.is_node_open || !self.main.is_running())
             }
             None => {
-                self.first.is_node_open
-                    || self.first.waiting.as_ref().is_some_and(|it| it.is_behind_own_run())
+                self.main.is_node_open
+                    || self.main.waiting.as_ref().is_some_and(|it| it.is_behind_own_run())
             }
         }
     }
@@ -337,7 +337,7 @@ impl Machine<'_> {
 
     /// Drops the running attempts, and leaves every queue.
     pub(super) fn abort_all(&mut self, attempts: &mut Attempts) {
-        self.abort(&mut attempts.first);
+        self.abort(&mut attempts.main);
         if let Some(mut hedging) = attempts.hedging.take() {
             self.abort(&mut hedging.attempt);
         }

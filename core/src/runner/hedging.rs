@@ -24,7 +24,7 @@ impl Machine<'_> {
         if let Some(policy) = self.task.spec.hedge() {
             let mut attempt = AttemptState::default();
             attempt.is_hedge = true;
-            let starts_at = attempts.first.started.saturating_add(policy.on_start());
+            let starts_at = attempts.main.started.saturating_add(policy.on_start());
             *attempts.hedging = Some(Box::new(Hedging { attempt, starts_at, is_entering: false }));
         }
     }
@@ -33,15 +33,15 @@ impl Machine<'_> {
     /// mend waits for the other.
     #[cold]
     pub(super) fn poll_hedged(&mut self, attempts: &mut Attempts) -> Poll<Erased> {
-        let Attempts { first, hedging } = attempts;
+        let Attempts { main, hedging } = attempts;
         let hedging = hedging.as_mut().expect("the caller has seen a hedging policy");
-        let mut polled = self.poll_twin(first, hedging.attempt.is_running());
+        let mut polled = self.poll_twin(main, hedging.attempt.is_running());
         if polled.is_pending() {
             self.launch_hedge(hedging);
-            polled = self.poll_twin(&mut hedging.attempt, first.is_running());
+            polled = self.poll_twin(&mut hedging.attempt, main.is_running());
         }
         if let (Poll::Ready(Ok(())), Some(policy)) = (&polled, self.task.spec.hedge()) {
-            policy.on_success(self.run.latest.saturating_sub(first.started));
+            policy.on_success(self.run.latest.saturating_sub(main.started));
         }
         if polled.is_ready() {
             self.abort_all(attempts);

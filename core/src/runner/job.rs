@@ -7,7 +7,7 @@ use alloc::boxed::Box;
 use core::pin::Pin;
 use core::task::{Context, Poll};
 
-use super::{Lane, Settled};
+use super::{JobContext, Settled};
 use crate::seldom::Seldom;
 use crate::task::Spec;
 use crate::work::{Attempted, Call, Commit, Committed, Lookup, Signal, Work};
@@ -58,7 +58,7 @@ impl<W: Work<Output = T, Error = E>, T, E> TaskJob<W, T, E> {
     #[inline(always)]
     pub(crate) fn poll(
         self: Pin<&mut Self>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Settled<T, E>> {
         let this = self.project();

@@ -3,7 +3,7 @@
 use super::Step;
 use super::machine::Machine;
 use super::panics::ignoring_panic;
-use crate::journal::Visit;
+use crate::journal::LookupState;
 use crate::work::{Feedback, Lookup, Signal};
 use crate::{Failure, FailureKind, Usage};
 
@@ -11,20 +11,20 @@ use crate::{Failure, FailureKind, Usage};
 const MOST_REJECTIONS: u32 = 4;
 
 impl Machine<'_> {
-    pub(super) fn begin_visit(&self) -> Option<Visit> {
+    pub(super) fn begin_journal_lookup(&self) -> Option<LookupState> {
         let journal = self.run.journal.as_ref().filter(|_| self.task.spec.is_journaled)?;
-        Some(journal.begin_visit(self.lane, self.run.terms.patience))
+        Some(journal.begin_journal_lookup(self.lane, self.run.terms.patience))
     }
 
     /// Gives what the lookup comes to, or `None` if the task has to look again.
-    pub(super) fn end_visit(
+    pub(super) fn end_journal_lookup(
         &mut self,
-        visit: &Visit,
+        visit: &LookupState,
         found: Lookup<(), ()>,
         rejections: &mut u32,
     ) -> Option<Lookup<(), ()>> {
         let Some(journal) = &*self.run.journal else { return Some(found) };
-        journal.end_visit(self.lane, visit);
+        journal.end_journal_lookup(self.lane, visit);
         let is_replayed = journal.is_replay && visit.slots.is_some();
         if visit.may_have_happened {
             self.task.extras().may_have_happened = true;

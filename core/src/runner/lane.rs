@@ -16,7 +16,7 @@ use crate::pool::Place;
 use crate::task::Spec;
 
 /// A job's access to its run while it is polled.
-pub struct Lane<'a> {
+pub struct JobContext<'a> {
     pub(crate) run: &'a mut RunState,
     pub(crate) place: Place,
     row: &'a mut Row,
@@ -49,11 +49,11 @@ impl TaskTable {
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn lane<'a>(&'a mut self, place: Place, clock: &'a dyn ReadClock) -> Lane<'a> {
+    pub(super) fn lane<'a>(&'a mut self, place: Place, clock: &'a dyn ReadClock) -> JobContext<'a> {
         if place.lane >= self.rows.len() {
             self.add_rows(place.lane + 1);
         }
-        Lane { run: &mut self.run, place, row: &mut self.rows[place.lane], clock, halt: None }
+        JobContext { run: &mut self.run, place, row: &mut self.rows[place.lane], clock, halt: None }
     }
 
     #[inline(never)]
@@ -91,12 +91,12 @@ impl Drop for TaskTable {
     }
 }
 
-impl Lane<'_> {
+impl JobContext<'_> {
     /// The same lane, with an order to stop its task. The task's outcome gives that order's cause.
     #[inline]
-    pub(crate) fn halted<'a>(&'a mut self, halt: Option<&'a Halt>) -> Lane<'a> {
+    pub(crate) fn halted<'a>(&'a mut self, halt: Option<&'a Halt>) -> JobContext<'a> {
         let Self { run, place, row, clock, .. } = self;
-        Lane { run, place: *place, row, clock: *clock, halt: halt.or(self.halt) }
+        JobContext { run, place: *place, row, clock: *clock, halt: halt.or(self.halt) }
     }
 
     #[inline]
@@ -138,7 +138,7 @@ impl Lane<'_> {
     }
 }
 
-impl core::fmt::Debug for Lane<'_> {
+impl core::fmt::Debug for JobContext<'_> {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
         self.place.fmt(f)
     }

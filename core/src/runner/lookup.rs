@@ -21,7 +21,11 @@ impl Machine<'_> {
         let (mut must_call_alone, mut rejections) = (false, 0);
         let (found, notes) = loop {
             let (mut sharing, mut notes) = (
-                Sharing { must_call_alone, journal: self.begin_visit(), ..Sharing::default() },
+                Sharing {
+                    must_call_alone,
+                    journal: self.begin_journal_lookup(),
+                    ..Sharing::default()
+                },
                 None,
             );
             let now = self.recent();
@@ -57,7 +61,7 @@ impl Machine<'_> {
             if let Poll::Ready(found) = polled {
                 self.close_node(attempt);
                 let Some(visit) = &sharing.journal else { break (found, notes) };
-                match self.end_visit(visit, found, &mut rejections) {
+                match self.end_journal_lookup(visit, found, &mut rejections) {
                     Some(found) => break (found, notes),
                     None => continue,
                 }
@@ -127,11 +131,11 @@ impl Machine<'_> {
 
     /// Gives up the lead of shared reads. Their followers must not wait for a task that waits for a
     /// lane or behind a convoy, since they may hold that lane, or be needed to end that wait.
-    pub(super) fn resign(&mut self) {
+    pub(super) fn release_shared_reads(&mut self) {
         if !self.task.leads().is_empty() {
             let extras = self.task.extras();
             extras.leads.clear();
-            extras.has_resigned = true;
+            extras.has_released_reads = true;
             self.signal(&mut Signal::Deferred);
         }
     }

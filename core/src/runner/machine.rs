@@ -19,7 +19,7 @@ use super::admission::Admission;
 use super::attempt::Attempts;
 use super::job::{AnyWork, Erased};
 use super::panics::ignoring_panic;
-use super::retry::{Decision, Tally};
+use super::retry::{Decision, FailureCounts};
 use super::task_state::{Phase, TaskState};
 use super::{RunState, Step};
 use crate::cancel::{Force, Halt};
@@ -31,6 +31,8 @@ use crate::{Failure, FailureKind};
 pub(super) struct Machine<'a> {
     pub(super) run: &'a mut RunState,
     pub(super) task: &'a mut TaskState,
+    /// Where the job lies in the pool. It stays there even while it does not count against the
+    /// run's concurrency.
     pub(super) lane: usize,
     pub(super) clock: &'a dyn ReadClock,
     /// An order to stop this task alone.
@@ -72,12 +74,12 @@ impl Machine<'_> {
             }
             let result = match self.task.phase {
                 Phase::Gates => match ready!(self.poll_gates(attempts)) {
-                    Ok(Admission::Granted) => ready!(self.poll_running(attempts)),
+                    Ok(Admission::Proceed) => ready!(self.poll_running(attempts)),
                     Ok(Admission::LookAgain) => continue,
                     Err(refusal) => return self.cold().after_refusal(refusal, attempts).map(Err),
                 },
                 Phase::Running => ready!(self.poll_running(attempts)),
-                Phase::Lookup => match ready!(self.cold().poll_lookup(&mut attempts.first)) {
+                Phase::Lookup => match ready!(self.cold().poll_lookup(&mut attempts.main)) {
                     Some(Ok(())) => Ok(()),
                     Some(failure) => return Poll::Ready(failure),
                     None => {
@@ -96,7 +98,7 @@ impl Machine<'_> {
                 Phase::Vacant => unreachable!("a task was polled after it had settled"),
             };
             let result = if self.task.spec.has_lookup {
-                ready!(self.cold().poll_commit(&mut attempts.first, result))
+                ready!(self.cold().poll_commit(&mut attempts.main, result))
             } else {
                 result
             };
@@ -143,7 +145,7 @@ impl Machine<'_> {
         if !self.run.policy.timed || self.task.spec.rare.is_some() || self.task.spec.once {
             self.cold().check_route()?;
         }
-        let admission = match ready!(self.poll_admission(&mut attempts.first)) {
+        let admission = match ready!(self.poll_admission(&mut attempts.main)) {
             Ok(admission) => admission,
             Err(refusal) => return Poll::Ready(Err(self.cold().turned_away(refusal))),
         };
@@ -151,7 +153,7 @@ impl Machine<'_> {
             self.task.phase = Phase::Lookup;
         } else {
             self.task.phase = Phase::Running;
-            self.begin_attempt(&mut attempts.first);
+            self.begin_attempt(&mut attempts.main);
             self.plan_hedge(attempts);
         }
         Poll::Ready(Ok(admission))
@@ -178,7 +180,7 @@ impl Machine<'_> {
         if attempts.hedging.is_some() {
             self.cold().poll_hedged(attempts)
         } else {
-            self.poll_attempt(&mut attempts.first, false)
+            self.poll_attempt(&mut attempts.main, false)
         }
     }
 
@@ -203,8 +205,8 @@ impl Machine<'_> {
         let failure = failure.after(self.task.take_last_failure(), true);
         if was_running && self.task.spec.has_lookup {
             // What the aborted attempt used is handed over, but there is no time to wait for it.
-            _ = self.poll_commit(&mut attempts.first, Err(failure.clone()));
-            self.close_node(&mut attempts.first);
+            _ = self.poll_commit(&mut attempts.main, Err(failure.clone()));
+            self.close_node(&mut attempts.main);
         }
         Some(failure)
     }
@@ -228,7 +230,7 @@ impl Machine<'_> {
         attempts: &mut Attempts,
     ) -> Poll<Failure<()>> {
         let cause = failure.kind();
-        let (failure, wait) = match self.decide(failure, attempts.first.started) {
+        let (failure, wait) = match self.decide(failure, attempts.main.started) {
             Decision::Settle(failure) => return Poll::Ready(failure),
             Decision::Retry(failure, wait) => {
                 self.task.phase = Phase::Backoff { until: self.run.latest.saturating_add(wait) };
@@ -257,7 +259,7 @@ impl Machine<'_> {
         self.task.spec.fall_back(position);
         self.task.route += position + 1;
         let extras = self.task.extras();
-        (extras.tally, extras.has_missed) = (Tally::default(), false);
+        (extras.failures, extras.has_missed) = (FailureCounts::default(), false);
         self.signal(&mut Signal::FallBack(self.task.route));
     }
 

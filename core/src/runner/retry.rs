@@ -8,7 +8,7 @@ use super::Step;
 use super::machine::Machine;
 use crate::cancel::{Force, Halt};
 use crate::clock::{NEVER, Nanos, nanos};
-use crate::gate::control::{Fault, History, Ruling, SECOND};
+use crate::gate::control::{Fault, FaultRuling, History, SECOND};
 use crate::{Failure, FailureKind, Verdict};
 
 /// The part by which jitter changes a wait that is not a backoff.
@@ -25,7 +25,7 @@ pub(super) enum Decision {
 
 /// How one route of a task has failed so far.
 #[derive(Default)]
-pub(super) struct Tally {
+pub(super) struct FailureCounts {
     /// By failures that can only be the task's own.
     retries_used: u32,
     /// The failures that may be its service's.
@@ -48,9 +48,9 @@ impl Machine<'_> {
         };
         // A task that has somewhere else to go does not wait for a service.
         let may_wait = policy.timed && retries > 0 && fallback.is_none();
-        let tally = &mut self.task.extras().tally;
-        let used = tally.retries_used;
-        tally.history.has_timed_out |= failure.kind() == FailureKind::Timeout;
+        let failures = &mut self.task.extras().failures;
+        let used = failures.retries_used;
+        failures.history.has_timed_out |= failure.kind() == FailureKind::Timeout;
 
         let fault = Fault::of(failure.verdict()).filter(|_| may_wait);
         if fault.is_some() {
@@ -59,17 +59,17 @@ impl Machine<'_> {
         let ruling =
             fault.and_then(|fault| self.judge(fault, started, retries.saturating_sub(used)));
         let wait = match (ruling, failure.verdict()) {
-            (Some(Ruling::Retry), _) => {
-                let failures = self.task.extras().tally.history.failures;
+            (Some(FaultRuling::Retry), _) => {
+                let failures = self.task.extras().failures.history.failures;
                 self.backoff(used.saturating_add(failures))
             }
-            (Some(Ruling::Wait(wait)), _) => wait - self.jitter(wait),
-            (Some(Ruling::Requeue), _) => 0,
-            (Some(Ruling::Fail(None)), _) => return Decision::Settle(failure),
-            (Some(Ruling::Fail(Some(reason))), _) => {
+            (Some(FaultRuling::Wait(wait)), _) => wait - self.jitter(wait),
+            (Some(FaultRuling::Requeue), _) => 0,
+            (Some(FaultRuling::Fail(None)), _) => return Decision::Settle(failure),
+            (Some(FaultRuling::Fail(Some(reason))), _) => {
                 return end_with(failure.kind(), reason, failure);
             }
-            (Some(Ruling::GiveUp { kind, reason, since }), _) => {
+            (Some(FaultRuling::GiveUp { kind, reason, since }), _) => {
                 self.give_up_on_service(kind, &reason, since);
                 return end_with(kind, reason, failure);
             }
@@ -78,7 +78,7 @@ impl Machine<'_> {
             }
             (None, _) if used >= retries => return self.end_route(failure, fallback),
             (None, _) => {
-                self.task.extras().tally.retries_used += 1;
+                self.task.extras().failures.retries_used += 1;
                 if failure.kind() == FailureKind::Invalid { 0 } else { self.backoff(used + 1) }
             }
         };
@@ -111,9 +111,9 @@ impl Machine<'_> {
             (FailureKind::Deadline, "the next attempt could not start in time".into())
         } else {
             let (frees_lane, now) = (self.waits_without_lane(&failure), self.run.latest);
-            let tally = &mut self.task.extras().tally;
-            tally.frees_lane = frees_lane;
-            tally.throttled_at =
+            let failures = &mut self.task.extras().failures;
+            failures.frees_lane = frees_lane;
+            failures.throttled_at =
                 (failure.kind() == FailureKind::Throttled && wait > 0).then_some(now);
             return Decision::Retry(failure, wait);
         };
@@ -127,12 +127,12 @@ impl Machine<'_> {
     #[cold]
     pub(super) fn has_backed_off(&mut self, until: Nanos) -> bool {
         if !self.has_reached(until) {
-            if self.task.extras().tally.frees_lane {
+            if self.task.extras().failures.frees_lane {
                 self.give_up_lane();
             }
             return false;
         }
-        let throttled_at = self.task.extras().tally.throttled_at.take();
+        let throttled_at = self.task.extras().failures.throttled_at.take();
         let service = self.gates().all(self.task.route).find(|gate| gate.services().is_some());
         if let (Some(at), Some(service)) = (throttled_at, service) {
             let (gate, time) = (service.gate().name(), self.run.latest.saturating_sub(at));

@@ -7,7 +7,7 @@ use core::task::{Context, Poll};
 
 use super::alarm::Alarm;
 use super::lane::TaskTable;
-use super::{Lane, Record, RunState, Runner};
+use super::{JobContext, Record, RunState, Runner};
 use crate::cancel::Halt;
 use crate::pool::{Dry, FailFast, Next, Place, Schedule, Streamable, Turn};
 use crate::{Clock, Failure, Settled, Stopped};
@@ -30,7 +30,7 @@ pub trait Plan {
     fn poll_job(
         &mut self,
         job: Pin<&mut Self::Job>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Self::Output>;
 }

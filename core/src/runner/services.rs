@@ -9,7 +9,7 @@ use super::machine::Machine;
 use super::{RunState, Step};
 use crate::cancel::{Force, Halt};
 use crate::clock::Nanos;
-use crate::gate::control::{Case, Fault, Judgement, LONG_PATIENCE, Ruling, size_of};
+use crate::gate::control::{Case, Fault, FaultRuling, Judgement, LONG_PATIENCE, size_of};
 use crate::gate::{GateHandle, Refusal, Services};
 use crate::pool::Dry;
 use crate::{Failure, FailureKind, Name};
@@ -132,9 +132,14 @@ impl Machine<'_> {
     }
 
     /// Asks the task's services what follows a fault. It may use `retries` more if that is its own.
-    pub(super) fn judge(&mut self, fault: Fault, started: Nanos, retries: u32) -> Option<Ruling> {
+    pub(super) fn judge(
+        &mut self,
+        fault: Fault,
+        started: Nanos,
+        retries: u32,
+    ) -> Option<FaultRuling> {
         self.run.inherit_patience();
-        let (history, run) = (self.task.extras().tally.history, &*self.run);
+        let (history, run) = (self.task.extras().failures.history, &*self.run);
         let (patience, estimate) = (run.terms.patience(), self.task.spec.estimate());
         let awaits_evidence = patience.is_long(run.latest) && run.has_more_input();
         let judgements = self.gates().all(self.task.route).filter_map(|gate| {
@@ -145,7 +150,7 @@ impl Machine<'_> {
         });
         let (Judgement { ruling, history, down_for }, service) =
             judgements.max_by_key(|(judgement, _)| judgement.ruling.leniency())?;
-        self.task.extras().tally.history = history;
+        self.task.extras().failures.history = history;
         if let Some(time) = down_for.map(Duration::from_nanos) {
             self.emit(|| Step::ServiceDown { service: service.name(), time });
             if !self.run.policy.observers.is_empty()

@@ -7,7 +7,7 @@ use core::time::Duration;
 use super::job::Erased;
 use super::machine::Machine;
 use super::panics::ignoring_panic;
-use super::retry::Tally;
+use super::retry::FailureCounts;
 use super::trace::Span;
 use super::{Event, Record, RunState, Step};
 use crate::Failure;
@@ -55,7 +55,7 @@ pub(super) struct TaskState {
 /// The state that a task which simply succeeds does without.
 #[derive(Default)]
 pub(super) struct Extras {
-    pub(super) tally: Tally,
+    pub(super) failures: FailureCounts,
     /// How the last attempt failed.
     pub(super) last_failure: Option<Failure<()>>,
     /// The result that is being committed.
@@ -63,7 +63,7 @@ pub(super) struct Extras {
     /// The shared reads that it leads.
     pub(super) leads: Vec<Capacity>,
     /// Whether it has given those up, and must look again before it makes a call.
-    pub(super) has_resigned: bool,
+    pub(super) has_released_reads: bool,
     /// Whether observers have heard that this route's lookup found nothing.
     pub(super) has_missed: bool,
     pub(super) may_have_happened: bool,
@@ -90,8 +90,8 @@ impl TaskState {
 
     /// How this route has failed so far, if it has.
     #[inline]
-    pub(super) fn tally(&self) -> Option<&Tally> {
-        self.extras.as_ref().map(|extras| &extras.tally)
+    pub(super) fn failures(&self) -> Option<&FailureCounts> {
+        self.extras.as_ref().map(|extras| &extras.failures)
     }
 
     #[inline]

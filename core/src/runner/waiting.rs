@@ -19,7 +19,8 @@ use super::machine::Machine;
 use crate::FailureKind;
 use crate::clock::{NEVER, Nanos};
 use crate::gate::{
-    ConvoyKey, Entry, GateHandle, Holds, Membership, Rank, Refusal, Ticket, Waiter, look_in_at,
+    ConvoyKey, Entry, GateHandle, Holds, Membership, Rank, Refusal, Ticket, Waiter,
+    next_stall_check,
 };
 use crate::tree::{KeeperSlot, Node, Order, Remedy, Wait, next_number};
 
@@ -64,7 +65,7 @@ enum Blocker {
     /// The convoy's leader, who waits for what this task would: the gate at `position`, or a lane.
     Leader {
         position: Option<usize>,
-        looks_in_at: Nanos,
+        checks_at: Nanos,
     },
     Lane(Ticket),
 }
@@ -101,8 +102,9 @@ impl Machine<'_> {
             self.wait_for_lane(attempt);
         }
         let extras = self.task.extras_if_any();
-        let has_resigned = extras.is_some_and(|extras| mem::take(&mut extras.has_resigned));
-        Poll::Ready(Ok(if has_resigned { Admission::LookAgain } else { Admission::Granted }))
+        let has_released_reads =
+            extras.is_some_and(|extras| mem::take(&mut extras.has_released_reads));
+        Poll::Ready(Ok(if has_released_reads { Admission::LookAgain } else { Admission::Proceed }))
     }
 
     fn poll_blocker(&mut self, attempt: &mut AttemptState) -> Poll<Result<(), Refusal>> {
@@ -111,8 +113,8 @@ impl Machine<'_> {
             None => true,
             Some(Blocker::Gate { .. }) => return self.poll_gate(attempt),
             Some(Blocker::Lane(ticket)) => self.run.concurrency.is_given_lane(*ticket),
-            Some(Blocker::Leader { looks_in_at, .. }) => {
-                let is_over = self.poll_convoy(&mut waiting.convoy, looks_in_at, waiting.since);
+            Some(Blocker::Leader { checks_at, .. }) => {
+                let is_over = self.poll_convoy(&mut waiting.convoy, checks_at, waiting.since);
                 // One that has left its convoy starts afresh, and queues at the gates by itself.
                 if waiting.convoy.is_none() {
                     waiting.bounces = 0;
@@ -131,19 +133,19 @@ impl Machine<'_> {
     fn poll_convoy(
         &mut self,
         convoy: &mut Option<Membership>,
-        looks_in_at: &mut Nanos,
+        checks_at: &mut Nanos,
         since: Nanos,
     ) -> bool {
         let Some(member) = convoy else { return true };
         if member.try_lead() {
             return true;
         }
-        while self.has_reached(*looks_in_at) {
+        while self.has_reached(*checks_at) {
             if !member.has_moved() {
                 *convoy = None;
                 return true;
             }
-            *looks_in_at = look_in_at(since, self.run.latest);
+            *checks_at = next_stall_check(since, self.run.latest);
         }
         false
     }
@@ -173,17 +175,17 @@ impl Machine<'_> {
         };
         self.end_wait(attempt);
         let Entry::Admit(pass) = entry else {
-            return Poll::Ready(self.hold_back(attempt, position, entry));
+            return Poll::Ready(self.wait_or_refuse(attempt, position, entry));
         };
-        let has_given_back = self.renew_passes(attempt, is_queue);
+        let has_given_back = self.return_stale_permits(attempt, is_queue);
         waiting_of(attempt).has_had_turn |= is_queue || has_given_back;
         self.accept(attempt, position, pass);
         Poll::Ready(Ok(()))
     }
 
-    /// A rate counts a call from the time of its pass. So passes that have aged during a wait go back,
-    /// to be asked for again ahead of their queues. This returns whether there were any.
-    fn renew_passes(&mut self, attempt: &mut AttemptState, was_in_queue: bool) -> bool {
+    /// A resource's rate counts a call from the time of its pass. So the permits that have aged during
+    /// a wait go back, to be asked for again ahead of their queues. It returns whether there were any.
+    fn return_stale_permits(&mut self, attempt: &mut AttemptState, was_in_queue: bool) -> bool {
         let held = attempt.passes.len();
         if mem::take(&mut waiting_of(attempt).has_slept) {
             // After a mere round trip a remote pass stays, or two remote gates would take turns for ever.
@@ -209,7 +211,7 @@ impl Machine<'_> {
         match attempt.node.as_ref().and_then(|node| node.take_order()) {
             Some(Order::Borrow) if self.borrow(attempt, position) => {
                 self.end_wait(attempt);
-                self.renew_passes(attempt, true);
+                self.return_stale_permits(attempt, true);
                 waiting_of(attempt).has_had_turn = true;
                 Poll::Ready(Ok(()))
             }
@@ -241,7 +243,7 @@ impl Machine<'_> {
 
     /// Acts on a gate's answer other than `Admit`.
     #[inline(never)]
-    pub(super) fn hold_back(
+    pub(super) fn wait_or_refuse(
         &mut self,
         attempt: &mut AttemptState,
         position: usize,
@@ -356,8 +358,8 @@ impl Machine<'_> {
             waiting_of(attempt).convoy.as_ref().is_some_and(|it| it.key().run.is_none());
         let now = self.recent();
         // A leader in another run may not be polled at all, so its followers look in on it.
-        let looks_in_at = if is_shared { look_in_at(self.task.opened, now) } else { NEVER };
-        self.begin_wait(attempt, Blocker::Leader { position, looks_in_at });
+        let checks_at = if is_shared { next_stall_check(self.task.opened, now) } else { NEVER };
+        self.begin_wait(attempt, Blocker::Leader { position, checks_at });
     }
 
     /// A task that waits for a lane or a leader holds nothing, so that nobody waits for it.
@@ -365,7 +367,7 @@ impl Machine<'_> {
         waiting_of(attempt).keeper_slots.clear();
         self.give_back(attempt, |_, _| false);
         return_loans(attempt);
-        self.resign();
+        self.release_shared_reads();
     }
 
     fn rank(&self, attempt: &mut AttemptState) -> Rank {

@@ -9,7 +9,7 @@ use core::pin::Pin;
 use core::task::{Context, Poll};
 
 use crate::pool::{Converted, Feed, Gives, Next};
-use crate::runner::{Lane, Listed, Plan, Rest, Run};
+use crate::runner::{JobContext, Listed, Plan, Rest, Run};
 use crate::sync::{Arc, Mutex};
 use crate::{Batch, BoxClock, Clock, Settled};
 
@@ -96,8 +96,11 @@ impl<C, Z, P, J, T, E, O> Batch<Run<C, Z, P>, J, Settled<T, E>, O> {
 /// A job of any plan, which gives a `T` or fails with an `E`.
 pub trait AnyJob<T, E> {
     #[doc(hidden)]
-    fn poll(self: Pin<&mut Self>, lane: &mut Lane<'_>, cx: &mut Context<'_>)
-    -> Poll<Settled<T, E>>;
+    fn poll(
+        self: Pin<&mut Self>,
+        lane: &mut JobContext<'_>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Settled<T, E>>;
 }
 
 /// A plan that its jobs refer to, since a job whose type is erased cannot be handed back to it. Only the
@@ -134,7 +137,7 @@ pin_project_lite::pin_project! {
 impl<P: Plan<Job = J, Output = Settled<T, E>>, J, T, E> AnyJob<T, E> for JobWithPlan<P, J> {
     fn poll(
         self: Pin<&mut Self>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Settled<T, E>> {
         let this = self.project();
@@ -175,7 +178,7 @@ where
     fn poll_job(
         &mut self,
         job: Pin<&mut Self::Job>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Self::Output> {
         job.get_mut().as_mut().poll(lane, cx)

@@ -9,7 +9,7 @@ use super::nest::Nested;
 use super::{ExitReason, Iterated, Workflow};
 use crate::cancel::Halt;
 use crate::pool::{Dry, Next};
-use crate::runner::{Lane, Open, Plan, Run, TaskJob, catching};
+use crate::runner::{JobContext, Open, Plan, Run, TaskJob, catching};
 use crate::{Clock, Name, Runner, Task, Usage, Work};
 
 /// The rules of a loop that has none yet.
@@ -268,7 +268,7 @@ where
     fn poll_job(
         &mut self,
         job: Pin<&mut Self::Job>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
         match ready!(job.poll(lane, cx)).into_result() {

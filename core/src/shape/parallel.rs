@@ -7,7 +7,7 @@ use core::task::{Context, Poll};
 use futures_lite::Stream;
 
 use crate::pool::{Feed, FromIter, FromStream, Gives, Next};
-use crate::runner::{Lane, Listed, Open, Plan, Rest, Run, TaskJob};
+use crate::runner::{JobContext, Listed, Open, Plan, Rest, Run, TaskJob};
 use crate::{Batch, BatchStream, Clock, Runner, Settled, Stopped, Task, Work};
 
 /// The [`Batch`] of [`Runner::parallel`]: the `Task<W>`s of the iterator `I`, on the clock `C`. Where
@@ -125,7 +125,7 @@ impl<I: Input<Item = Task<W>>, W: Work> Plan for Tasks<I> {
     fn poll_job(
         &mut self,
         job: Pin<&mut Self::Job>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Self::Output> {
         job.poll(lane, cx)

@@ -17,7 +17,7 @@ use super::stages::{
     Flow, Fork, Join, Repeat, Source, SourceJob, StageJob, Stages, Then, Trail, ValueOnly, WithItem,
 };
 use crate::pool::{Extensible, FromIter, FromStream, Next};
-use crate::runner::{Lane, Plan, Run};
+use crate::runner::{JobContext, Plan, Run};
 use crate::{Batch, Clock, Runner, Settled, Task, Work};
 
 /// The input of a pipeline, before its first [`stage`](Self::stage).
@@ -256,7 +256,7 @@ impl<I: Input<Item = Item>, Item, S: Stages<Item, Exit: Join<S::Value>>> Plan fo
     fn poll_job(
         &mut self,
         journey: Pin<&mut Self::Job>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Self::Output> {
         let journey = journey.project();

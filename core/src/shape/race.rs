@@ -8,7 +8,7 @@ use core::task::{Context, Poll, ready};
 use super::Workflow;
 use crate::cancel::{Force, Halt};
 use crate::pool::{Dry, Fallible, Next};
-use crate::runner::{Lane, Open, Plan, Run, TaskJob};
+use crate::runner::{JobContext, Open, Plan, Run, TaskJob};
 use crate::{Clock, Failure, FailureKind, Runner, Settled, Task, Usage, Work};
 
 /// The future of [`Runner::first_ok`]. `Z` is the clock's sleep.
@@ -145,7 +145,7 @@ impl<I: Iterator<Item = Task<W>>, W: Work<Output = T, Error = E>, T, E> Plan for
     fn poll_job(
         &mut self,
         job: Pin<&mut Self::Job>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
         if let Some(journal) = &mut *lane.run.journal {

@@ -7,7 +7,7 @@ use core::ops::ControlFlow;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
-use crate::runner::{Lane, Record, TaskJob, catching};
+use crate::runner::{JobContext, Record, TaskJob, catching};
 use crate::work::Attempted;
 use crate::{Failure, Settled, Task, Work};
 
@@ -30,7 +30,7 @@ pub trait Stages<Item> {
         &mut self,
         job: Pin<&mut Self::Job>,
         trail: &mut Trail<Item>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Flow<Self::Value, Self::Exit, Self::Error>>;
 }
@@ -108,7 +108,7 @@ impl<Item> Trail<Item> {
     pub(super) fn settle<T, E>(
         &mut self,
         result: Attempted<T, E>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
     ) -> Settled<T, E> {
         self.record.index = lane.place.index;
         let name = mem::take(&mut self.record.name);
@@ -148,7 +148,7 @@ impl<Item, E> Stages<Item> for Source<E> {
         &mut self,
         job: Pin<&mut Self::Job>,
         _: &mut Trail<Item>,
-        _: &mut Lane<'_>,
+        _: &mut JobContext<'_>,
         _: &mut Context<'_>,
     ) -> Poll<Flow<Item, NoExit, E>> {
         Poll::Ready(Flow::Value(job.get_mut().0.take().expect("an item enters once")))
@@ -180,7 +180,7 @@ impl<J, W: Work<Output = T, Error = E>, T, E> StageJob<J, W, T, E> {
     fn advance<X>(
         mut self: Pin<&mut Self>,
         position: usize,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         stage: impl FnOnce() -> Task<W>,
     ) -> Flow<(), X, E> {
         // With nothing left to drop, the task is built in place.
@@ -254,7 +254,7 @@ where
         &mut self,
         mut job: Pin<&mut Self::Job>,
         trail: &mut Trail<Item>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Flow<W::Output, S::Exit, S::Error>> {
         loop {
@@ -300,7 +300,7 @@ where
         &mut self,
         mut job: Pin<&mut Self::Job>,
         trail: &mut Trail<Item>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Flow<S::Value, S::Exit, S::Error>> {
         loop {
@@ -346,7 +346,7 @@ where
         &mut self,
         job: Pin<&mut S::Job>,
         trail: &mut Trail<Item>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<Flow<U, Exit<Final>, S::Error>> {
         Poll::Ready(match ready!(self.before.poll(job, trail, lane, cx)) {

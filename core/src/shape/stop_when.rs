@@ -5,7 +5,7 @@ use core::task::{Context, Poll};
 
 use crate::cancel::{Force, Halt};
 use crate::pool::{Gives, Next, Schedule};
-use crate::runner::{Lane, Plan, Run};
+use crate::runner::{JobContext, Plan, Run};
 use crate::{Batch, FailureKind};
 
 impl<C, Z, P, J, T, O> Batch<Run<C, Z, P>, J, T, O> {
@@ -55,7 +55,7 @@ impl<P: Plan, F: FnMut(&P::Output) -> bool> Plan for StopWhen<P, F> {
     fn poll_job(
         &mut self,
         job: Pin<&mut P::Job>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<P::Output> {
         let output = core::task::ready!(self.plan.poll_job(job, lane, cx));

@@ -6,7 +6,7 @@ use core::fmt;
 use core::time::Duration;
 
 use super::work::Attempted;
-use crate::journal::Visit;
+use crate::journal::LookupState;
 use crate::tree::Capacity;
 use crate::{Failure, FailureKind, Name, Usage};
 
@@ -131,5 +131,5 @@ pub(crate) struct Sharing {
     /// Set by the runner if the leader of that one is waiting for this task.
     pub(crate) must_call_alone: bool,
     /// Set by the runner if it has a journal.
-    pub(crate) journal: Option<Visit>,
+    pub(crate) journal: Option<LookupState>,
 }

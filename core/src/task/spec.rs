@@ -31,12 +31,12 @@ pub(crate) struct Spec {
     /// part stalls the processor.
     _padding: u8,
     _more_padding: u16,
-    pub(crate) rare: Seldom<Box<Rare>>,
+    pub(crate) rare: Seldom<Box<RareSettings>>,
 }
 
 /// The settings that most tasks do without.
 #[derive(Debug, Default)]
-pub(crate) struct Rare {
+pub(crate) struct RareSettings {
     pub(crate) more_gates: Vec<GateHandle>,
     pub(crate) estimate: Option<Usage>,
     /// Whether `estimate` is only an upper bound, which the work may change before each attempt.
@@ -75,7 +75,7 @@ impl Spec {
         drop((core::mem::take(&mut self.gate), core::mem::take(&mut self.rare)));
     }
 
-    pub(crate) fn rare_mut(&mut self) -> &mut Rare {
+    pub(crate) fn rare_mut(&mut self) -> &mut RareSettings {
         self.rare.get_or_insert_default()
     }
 

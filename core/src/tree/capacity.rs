@@ -28,10 +28,10 @@ pub struct Capacity(Arc<Mutex<State>>);
 #[derive(Default)]
 struct State {
     total: u64,
-    /// The sum of the holders' amounts.
+    /// The sum of the holders' amounts. Only tasks that have a node count as holders.
     held: u128,
-    /// The same, but with a promised loan counted for its lender and not for its borrower. So it
-    /// does not matter to this sum whether the borrower has a node yet.
+    /// How much the gate has given out that no running call uses. A loan that is only promised
+    /// counts here for its lender, since its borrower may have no node yet.
     unused: u128,
     /// By the numbers of their nodes.
     holders: BTreeMap<u64, Holder>,

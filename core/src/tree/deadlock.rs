@@ -66,7 +66,7 @@ struct Search {
 }
 
 /// A node on the search's path. The path is a `Vec`, since it may be too long for the stack.
-struct Visit {
+struct PathEntry {
     node: Node,
     /// The capacity that it waits for. Without one, it waits for its children.
     capacity: Option<Capacity>,
@@ -78,7 +78,7 @@ struct Visit {
     last: (u64, u64),
 }
 
-impl Visit {
+impl PathEntry {
     fn new(node: &Node) -> Self {
         let state = node.state.lock();
         let wait = state.wait.as_ref().map(|it| (it.capacity.clone(), it.need, it.is_lendable));
@@ -146,13 +146,13 @@ impl Search {
         }
     }
 
-    fn meet(&mut self, node: Node, path: &mut Vec<Visit>) {
+    fn meet(&mut self, node: Node, path: &mut Vec<PathEntry>) {
         if self.moving.contains(&node.number) {
             if let Some(waiter) = path.last_mut() {
                 waiter.credit_last();
             }
         } else if self.stuck.insert(node.number, node.clone()).is_none() {
-            path.push(Visit::new(&node));
+            path.push(PathEntry::new(&node));
         } else if self.circle.is_empty() {
             let from_node = path.iter().skip_while(|visit| visit.node.number != node.number);
             self.circle = from_node.map(|visit| visit.node.clone()).collect();

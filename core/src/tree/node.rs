@@ -29,7 +29,7 @@ pub(crate) struct NodeData {
 #[derive(Default)]
 pub(super) struct State {
     /// Whether the task has filled in the next four fields.
-    is_open: bool,
+    is_filled_in: bool,
     pub(super) name: Name,
     parent: Option<Node>,
     holdings: Vec<Holding>,
@@ -39,7 +39,7 @@ pub(super) struct State {
     /// The inner runs that have some other task, which will end by itself.
     pub(super) busy_runs: usize,
     pub(super) order: Option<Order>,
-    /// That of the task's run, which the runs inside it take over.
+    /// The patience of the task's run, which the runs inside it inherit.
     patience: Option<Patience>,
 }
 
@@ -127,7 +127,7 @@ impl Node {
         let wanted = wait.as_ref().map(|wait| (wait.capacity.clone(), wait.need, wait.wants_loan));
         {
             let mut state = self.state.lock();
-            (state.is_open, state.name, state.parent) = (true, name.clone(), parent.cloned());
+            (state.is_filled_in, state.name, state.parent) = (true, name.clone(), parent.cloned());
             (state.holdings, state.wait) = (holdings.clone(), wait);
         }
         for holding in &holdings {
@@ -161,7 +161,7 @@ impl Node {
     pub(crate) fn close(&self) -> Vec<Holding> {
         let (parent, mut holdings, wait) = {
             let mut state = self.state.lock();
-            state.is_open = true;
+            state.is_filled_in = true;
             (state.parent.take(), core::mem::take(&mut state.holdings), state.wait.take())
         };
         if let Some(parent) = &parent {
@@ -190,7 +190,7 @@ impl Node {
     pub(crate) fn may_hold_anything(&self) -> bool {
         self.and_ancestors().any(|node| {
             let state = node.state.lock();
-            !state.is_open || !state.holdings.is_empty()
+            !state.is_filled_in || !state.holdings.is_empty()
         })
     }
 

@@ -12,7 +12,7 @@ use slab::Slab;
 
 use crate::Name;
 use crate::clock::Nanos;
-use crate::gate::control::Mean;
+use crate::mean::Mean;
 
 /// The cost of a call of weight 1 and ordinary length, to a tenant with one share.
 const TURN: f64 = (1u64 << 40) as f64;

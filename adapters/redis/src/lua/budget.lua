@@ -1,4 +1,4 @@
--- Books one process's state, then rules on its claims in order until one has to wait.
+-- RemoteLimit one process's state, then rules on its claims in order until one has to wait.
 -- The process states totals rather than changes, so a call that is repeated changes nothing.
 
 local lapsed_key, progress_key = KEYS[2], KEYS[3]

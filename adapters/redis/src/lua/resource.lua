@@ -1,4 +1,4 @@
--- Books one process's state, then admits its claims in order until one has to wait.
+-- RemoteLimit one process's state, then admits its claims in order until one has to wait.
 
 -- How long a process waits before others with an equal share make way for it.
 local TURN = 250000

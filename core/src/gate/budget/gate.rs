@@ -6,7 +6,7 @@ use super::earmark::Earmarks;
 use super::{Account, Claim, Measure};
 use crate::clock::Nanos;
 use crate::gate::local::{LocalGate, call_and_wake};
-use crate::gate::waitlist::{Limit, Promised, Room, Waitlist};
+use crate::gate::waitlist::{CalledRoom, Limit, Room, Waitlist};
 use crate::gate::{
     Capacity, Description, Entry, Gate, GateHandle, Outcome, Pass, Refusal, Request,
 };
@@ -93,7 +93,7 @@ impl Limit for Funds {
     }
 
     #[inline]
-    fn room(&mut self, order: &Order, promised: Promised, _now: Nanos) -> Room {
+    fn room(&mut self, order: &Order, promised: CalledRoom, _now: Nanos) -> Room {
         let (claim, free, amount) = (&order.claim, self.free(), self.amount(order));
         let fits = amount == 0 || promised.amount + u128::from(amount) <= u128::from(free);
         // A guess may have reserved more than was open, and so a part of the earmark.

@@ -86,7 +86,7 @@ pub(crate) struct Case {
 }
 
 pub(crate) struct Judgement {
-    pub(crate) ruling: Ruling,
+    pub(crate) ruling: FaultRuling,
     /// The task's history, with this failure.
     pub(crate) history: History,
     /// How long the service has been failing, if the task waits for it to come back.
@@ -95,7 +95,7 @@ pub(crate) struct Judgement {
 
 /// What becomes of a task.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Ruling {
+pub(crate) enum FaultRuling {
     /// It fails alone, for this reason unless its error says enough.
     Fail(Option<String>),
     /// Its run gives up on the service, which has been failing since then.
@@ -108,7 +108,7 @@ pub(crate) enum Ruling {
     Requeue,
 }
 
-impl Ruling {
+impl FaultRuling {
     /// Where several services judge a task, the most lenient one is followed.
     pub(crate) fn leniency(&self) -> u8 {
         match self {
@@ -151,8 +151,8 @@ impl Controller {
         self.add_failure(&mut task, case);
         let ruling = self.rule(&mut task, case, name, in_use);
         let is_down = match ruling {
-            Ruling::Requeue => self.is_proven_down(),
-            Ruling::Wait(_) => !task.is_suspect && task.failures > case.retries.max(2),
+            FaultRuling::Requeue => self.is_proven_down(),
+            FaultRuling::Wait(_) => !task.is_suspect && task.failures > case.retries.max(2),
             _ => false,
         };
         let outage = self.outage.as_ref().filter(|_| is_down);
@@ -178,7 +178,7 @@ impl Controller {
         task.last = Some((case.started, case.ended));
     }
 
-    fn rule(&self, task: &mut History, case: &Case, name: &str, in_use: usize) -> Ruling {
+    fn rule(&self, task: &mut History, case: &Case, name: &str, in_use: usize) -> FaultRuling {
         let has_retries = task.failures <= case.retries;
         let has_company = self.outage.as_ref().is_some_and(|outage| outage.tasks > 1);
         let patience_ends = self.outage.as_ref().map(|it| it.patience_ends(&case.patience));
@@ -189,13 +189,13 @@ impl Controller {
             let is_proven = case.fault == Fault::Unreachable || self.is_proven_down();
             let (kind, since) = (case.fault.kind(), outage.since());
             return if is_proven {
-                Ruling::GiveUp { kind, reason, since }
+                FaultRuling::GiveUp { kind, reason, since }
             } else {
-                Ruling::Fail(Some(reason))
+                FaultRuling::Fail(Some(reason))
             };
         }
         if self.breaker.is_open() {
-            return Ruling::Requeue;
+            return FaultRuling::Requeue;
         }
 
         let is_excused = match case.fault {
@@ -203,7 +203,7 @@ impl Controller {
             Fault::Throttled if self.is_owed_turns(task, case) => {
                 task.has_turn = self.is_turn_due(task, case);
                 if task.has_turn {
-                    return Ruling::Wait(0);
+                    return FaultRuling::Wait(0);
                 }
                 true
             }
@@ -216,16 +216,16 @@ impl Controller {
         };
         match case.fault {
             Fault::Throttled if !is_excused => {
-                Ruling::Fail(Some(format!("`{name}` refuses this task and takes others")))
+                FaultRuling::Fail(Some(format!("`{name}` refuses this task and takes others")))
             }
             Fault::Unavailable | Fault::Unreachable | Fault::MaybeFatal if has_retries => {
-                Ruling::Retry
+                FaultRuling::Retry
             }
-            _ if !is_excused => Ruling::Fail(None),
+            _ if !is_excused => FaultRuling::Fail(None),
             _ => {
                 // The last attempt is made as the patience ends.
                 let left = patience_ends.and_then(|at| at.checked_sub(case.ended));
-                Ruling::Wait(
+                FaultRuling::Wait(
                     own_wait(task, case.ended).min(left.unwrap_or(Nanos::MAX).max(FIRST_WAIT)),
                 )
             }

@@ -8,13 +8,13 @@ use super::breaker::Breaker;
 use super::clusters::Clusters;
 use super::congestion::Congestion;
 use super::fault::{Ended, Fault, History};
-use super::mean::Mean;
 use super::outage::{LONG_PATIENCE, Outage};
 use super::pace::SECOND;
 use super::timeouts::Timeouts;
 use super::turns::Turns;
 use super::visit::Caller;
 use crate::clock::{NEVER, Nanos};
+use crate::mean::Mean;
 
 /// How many different tasks must fail in a row to open the breaker, where none fails by chance.
 pub(super) const STREAK: u32 = 3;

@@ -132,7 +132,7 @@ impl Limits {
     pub(crate) fn start(&mut self, caller: &Caller, now: Nanos, level: usize) -> Stamp {
         let (is_judged, is_automatic) = (self.judges(caller), self.is_automatic(caller));
         if !caller.is_timed || !(self.apply() || is_automatic) {
-            return Stamp::calm(level);
+            return Stamp::of_fast_path(level);
         }
         self.serial += 1;
         let serial = self.serial;

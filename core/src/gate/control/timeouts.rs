@@ -1,8 +1,8 @@
 //! Cuts the calls in flight when different tasks time out, and undoes that if it does not help.
 
 use super::fault::Ended;
-use super::mean::Mean;
 use crate::clock::Nanos;
+use crate::mean::Mean;
 
 /// How many calls must have timed out for a cut.
 const TOGETHER: u32 = 3;

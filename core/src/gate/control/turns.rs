@@ -4,9 +4,9 @@
 //! the service needs to save up for it follows from how much it has been accepting.
 
 use super::fault::Ended;
-use super::mean::Mean;
 use super::pace::{SECOND, seconds, span};
 use crate::clock::Nanos;
+use crate::mean::Mean;
 
 /// A call is large if it is this many times the usual size.
 const LARGE: f64 = 2.0;

@@ -67,7 +67,7 @@ const MAX_LEVEL: u64 = (1 << 30) - 1;
 
 impl Stamp {
     #[inline]
-    pub(crate) fn calm(level: usize) -> Self {
+    pub(crate) fn of_fast_path(level: usize) -> Self {
         Self { level, is_peak: true, serial: None }
     }
 

@@ -3,13 +3,13 @@
 //! Calls are judged in batches. A latency target narrows the window while most of a batch is slow,
 //! and with automatic concurrency a [`Search`] sets it. Where both apply, the narrower holds.
 
-use super::mean::Mean;
 use super::pace::SECOND;
 use super::sample::Sample;
 use super::search::{FIRST_LIMIT, Search};
 use super::visit::Stamp;
 use crate::clock::Nanos;
 use crate::gate::{Ending, Outcome};
+use crate::mean::Mean;
 
 /// The fewest calls to judge a target by, so that a few slow ones change nothing.
 const FEWEST_CALLS: usize = 16;

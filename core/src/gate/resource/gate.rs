@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use core::time::Duration;
 
-use super::permits::{Counter, Demand, Permits};
+use super::permits::{Counter, PermitClaim, Permits};
 use super::services::{Registry, Services};
 use crate::Name;
 use crate::clock::{Nanos, nanos};
@@ -68,7 +68,7 @@ impl ResourceGate {
         if is_automatic {
             return None;
         }
-        Some(Stamp::calm(self.counter.try_take(permits as usize)?).into())
+        Some(Stamp::of_fast_path(self.counter.try_take(permits as usize)?).into())
     }
 
     /// The fast path out, for an attempt that was answered and brings no other news.
@@ -103,7 +103,8 @@ impl ResourceGate {
 
     #[cold]
     fn enter_locked(&self, request: &mut Request<'_>) -> Entry {
-        let demand = Demand { caller: Caller::of(request), permits: request.permits() as usize };
+        let demand =
+            PermitClaim { caller: Caller::of(request), permits: request.permits() as usize };
         self.arrive(demand, request.weight().into(), request)
     }
 

@@ -5,7 +5,7 @@ use alloc::format;
 use crate::FailureKind;
 use crate::clock::{NEVER, Nanos};
 use crate::gate::control::{Caller, Limits};
-use crate::gate::waitlist::{Limit, Promised, Room};
+use crate::gate::waitlist::{CalledRoom, Limit, Room};
 use crate::gate::{Capacity, Pass, Refusal, Request};
 use crate::sync::Arc;
 use crate::sync::atomic::{AtomicUsize, Ordering};
@@ -70,7 +70,7 @@ impl Counter {
 
 /// A request for permits.
 #[derive(Clone, Copy)]
-pub(in crate::gate) struct Demand {
+pub(in crate::gate) struct PermitClaim {
     pub(super) caller: Caller,
     /// The caller's weight, less what it has borrowed.
     pub(super) permits: usize,
@@ -92,17 +92,22 @@ impl Permits {
 }
 
 impl Limit for Permits {
-    type Claim = Demand;
+    type Claim = PermitClaim;
 
     fn advance(&mut self, now: Nanos) {
         self.limits.advance(now);
     }
 
-    fn amount(&self, demand: &Demand) -> u64 {
+    fn amount(&self, demand: &PermitClaim) -> u64 {
         demand.permits as u64
     }
 
-    fn refusal(&self, Demand { caller, .. }: &Demand, name: &str, now: Nanos) -> Option<Refusal> {
+    fn refusal(
+        &self,
+        PermitClaim { caller, .. }: &PermitClaim,
+        name: &str,
+        now: Nanos,
+    ) -> Option<Refusal> {
         let (weight, total) = (caller.weight, self.counter.total());
         if weight > total {
             let reason = format!("the task needs {weight} permits, and `{name}` has {total}");
@@ -117,7 +122,7 @@ impl Limit for Permits {
         is_too_late.then(|| Refusal::new(FailureKind::Deadline, reason()))
     }
 
-    fn room(&mut self, demand: &Demand, promised: Promised, now: Nanos) -> Room {
+    fn room(&mut self, demand: &PermitClaim, promised: CalledRoom, now: Nanos) -> Room {
         let taken = self.counter.in_use() as u128 + promised.amount + demand.permits as u128;
         if demand.permits > 0 && taken > self.counter.total() as u128 {
             return Room::Full;
@@ -136,11 +141,11 @@ impl Limit for Permits {
         }
     }
 
-    fn renew(demand: &mut Demand, request: &Request<'_>) {
+    fn renew(demand: &mut PermitClaim, request: &Request<'_>) {
         demand.caller.patience = request.terms.patience();
     }
 
-    fn frees_lane(&self, demand: &Demand) -> bool {
+    fn frees_lane(&self, demand: &PermitClaim) -> bool {
         self.limits.frees_lane(&demand.caller)
     }
 
@@ -148,11 +153,11 @@ impl Limit for Permits {
         self.limits.lottery()
     }
 
-    fn is_out_of_reach(&self, demand: &Demand) -> bool {
+    fn is_out_of_reach(&self, demand: &PermitClaim) -> bool {
         demand.permits as u64 > self.capacity.within_reach()
     }
 
-    fn admit(&mut self, demand: &Demand, now: Nanos) -> Pass {
+    fn admit(&mut self, demand: &PermitClaim, now: Nanos) -> Pass {
         let level = self.calling() + demand.caller.weight;
         self.counter.word.fetch_add(demand.permits, Ordering::AcqRel);
         self.limits.start(&demand.caller, now, level).into()

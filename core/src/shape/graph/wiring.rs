@@ -12,7 +12,7 @@ use super::outcome::{Disclosure, Entries, Entry};
 use super::vertex::Erased;
 use crate::cancel::{Force, Halt};
 use crate::pool::{Dry, Next};
-use crate::runner::{Lane, Listed, Plan, RunState, TaskJob, catching};
+use crate::runner::{JobContext, Listed, Plan, RunState, TaskJob, catching};
 use crate::{Failure, FailureKind, Name, Settled, Stopped, Task};
 
 /// Ends a list of edges.
@@ -197,7 +197,7 @@ impl<E, N: Erased<E> + ?Sized> Plan for Wiring<E, N> {
     fn poll_job(
         &mut self,
         job: Pin<&mut Self::Job>,
-        lane: &mut Lane<'_>,
+        lane: &mut JobContext<'_>,
         cx: &mut Context<'_>,
     ) -> Poll<()> {
         let mut job = job.project();

@@ -27,7 +27,7 @@ impl Service {
         }
     }
 
-    fn fail(&mut self, task: &mut History, fault: Fault, awaits_evidence: bool) -> Ruling {
+    fn fail(&mut self, task: &mut History, fault: Fault, awaits_evidence: bool) -> FaultRuling {
         let call @ Ended { started, ended, .. } = self.call();
         self.controller.failed(&call, (fault, 0), 1, task);
         let patience =
@@ -44,7 +44,7 @@ impl Service {
         (1..1_000).find(|_| {
             let ruling = service.fail(task, fault, awaits_evidence);
             service.succeed(successes);
-            matches!(ruling, Ruling::Fail(_) | Ruling::GiveUp { .. })
+            matches!(ruling, FaultRuling::Fail(_) | FaultRuling::GiveUp { .. })
         })
     }
 }
@@ -68,8 +68,8 @@ fn with_no_evidence_a_task_waits_only_if_some_may_come_or_it_was_not_served() {
 fn a_pause_gives_a_task_its_retries_back() {
     let (mut service, mut tasks) = (Service::new(), [History::default(); 3]);
     let rulings = tasks.each_mut().map(|task| service.fail(task, Fault::Unavailable, false));
-    assert_eq!(rulings, [Ruling::Retry, Ruling::Retry, Ruling::Requeue]);
-    assert_eq!(service.fail(&mut tasks[0], Fault::Unavailable, false), Ruling::Requeue);
+    assert_eq!(rulings, [FaultRuling::Retry, FaultRuling::Retry, FaultRuling::Requeue]);
+    assert_eq!(service.fail(&mut tasks[0], Fault::Unavailable, false), FaultRuling::Requeue);
     assert_eq!((tasks[0].failures, tasks[0].is_suspect), (0, false));
 }
 

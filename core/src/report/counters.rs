@@ -13,7 +13,7 @@ const NAMED_GROUPS: usize = 32;
 pub(super) const OTHERS: &str = "(others)";
 
 #[derive(Default)]
-pub(super) struct Books {
+pub(super) struct Counters {
     pub(super) progress: Progress,
     peaks: Peaks,
     /// The services that are down, and for how long.
@@ -25,7 +25,7 @@ pub(super) struct Books {
     dry_run: Option<DryRun>,
 }
 
-impl Books {
+impl Counters {
     pub(super) fn record(&mut self, event: &Event<'_>) {
         self.tree.record(event);
         if event.is_nested_run {

@@ -20,7 +20,7 @@ const POLL: [Duration; 2] = [Duration::from_millis(5), Duration::from_millis(50)
 const LAST_NEWS_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// What a resource and a budget do differently.
-pub(crate) trait Books: Send + 'static {
+pub(crate) trait RemoteLimit: Send + 'static {
     type Claim: Copy + Send;
 
     /// Reads a request, and gives the least of the gate that it needs.
@@ -89,8 +89,8 @@ impl Outage {
     }
 }
 
-pub(crate) struct Desk<B: Books> {
-    pub(crate) books: B,
+pub(crate) struct ClientState<B: RemoteLimit> {
+    pub(crate) limit: B,
     pub(crate) waiters: BTreeMap<WaiterId, Queued<B::Claim>>,
     queue: Queue<WaiterId>,
     /// The waiters that others may be waiting for, by what they need. Once a claim has not fitted
@@ -120,16 +120,16 @@ pub(crate) struct Desk<B: Books> {
     outage: Option<Outage>,
 }
 
-impl<B: Books> Desk<B> {
+impl<B: RemoteLimit> ClientState<B> {
     pub(crate) fn new(
         name: &str,
-        books: B,
+        limit: B,
         lease: Duration,
         outage_timeout: Option<Duration>,
     ) -> Self {
         let now = Instant::now();
         Self {
-            books,
+            limit,
             waiters: BTreeMap::new(),
             queue: Queue::new(),
             awaited: BTreeSet::new(),
@@ -157,7 +157,7 @@ impl<B: Books> Desk<B> {
         &mut self,
         request: &Request<'_>,
     ) -> Result<(WaiterId, u64, bool), Refusal> {
-        let (claim, need) = self.books.claim(&self.name, request)?;
+        let (claim, need) = self.limit.claim(&self.name, request)?;
         let now = Instant::now();
         let longest_outage = self.outage_timeout.unwrap_or(request.patience());
         if let Some(outage) = &self.outage
@@ -201,7 +201,7 @@ impl<B: Books> Desk<B> {
     /// Takes a waiter out, with whatever was set aside for it.
     pub(crate) fn withdraw(&mut self, id: WaiterId) {
         if let Some((Ok(pass), _)) = self.answers.remove(&id) {
-            self.give_back(|books| books.withdraw(pass));
+            self.give_back(|limit| limit.withdraw(pass));
         }
         self.remove(id);
     }
@@ -216,12 +216,12 @@ impl<B: Books> Desk<B> {
     }
 
     pub(crate) fn give_back(&mut self, release: impl FnOnce(&mut B)) {
-        release(&mut self.books);
+        release(&mut self.limit);
         self.passes_out -= 1;
         self.version += 1;
     }
 
-    /// Has the server told of a change in the books.
+    /// Has the server told of a change in the limit.
     pub(crate) fn note_change(&mut self) {
         self.version += 1;
     }
@@ -269,7 +269,7 @@ impl<B: Books> Desk<B> {
             .filter(|&&id| chosen.insert(id));
         let (ids, claims): (Vec<_>, Vec<_>) =
             front.take(BATCH).map(|id| (*id, self.waiters[id].claim)).unzip();
-        let count = self.books.write(call, &claims);
+        let count = self.limit.write(call, &claims);
         self.last_sent = Instant::now();
         Sent {
             is_cut: count < claims.len(),
@@ -311,9 +311,9 @@ impl<B: Books> Desk<B> {
     fn apply(&mut self, sent: &Sent<B::Claim>, [at, wait, pause, _]: [u64; 4], verdicts: &[i64]) {
         let now = Instant::now();
         (self.heard, self.outage) = (sent.version, None);
-        self.books.acknowledge();
+        self.limit.acknowledge();
         for ((id, claim), &verdict) in sent.claims.iter().zip(verdicts) {
-            let answer = self.books.answer(&self.name, claim, verdict.try_into().ok(), at);
+            let answer = self.limit.answer(&self.name, claim, verdict.try_into().ok(), at);
             self.passes_out += usize::from(answer.is_ok());
             // The server has set something aside that this process turns out not to want.
             self.version += u64::from(verdict < 0 && answer.is_err());
