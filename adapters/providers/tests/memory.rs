@@ -15,6 +15,9 @@ fn a_call_in_flight_holds_its_prompt_twice() {
     let model = OpenAi::new(&format!("http://{}", silent.local_addr().unwrap()), "tiny").unwrap();
     let text = || Request::new("A line of a long prompt, as they come.\n".repeat(BYTES / 39));
     let image = || Request::new("").image(Media::bytes("image/png", vec![7; BYTES]));
+    // The first call also starts the client, which is no part of any call.
+    let first = fanlane_smol::runner().run(text_task("ask", &model, "Hi"));
+    assert!(block_on(poll_once(first)).is_none());
     // Base64 makes the second copy of a file a third larger.
     for (request, most) in [(&text as &dyn Fn() -> Request, 2.1), (&image, 2.4)] {
         let mut run = pin!(None);

@@ -47,22 +47,22 @@ async fn a_rate_spaces_the_starts(clock: BoxClock) {
     assert!(starts[2] >= PERIOD && starts[4] >= 2 * PERIOD, "{starts:?}");
 }
 
-async fn a_throttled_call_holds_up_all_and_keeps_its_retries(clock: BoxClock) {
+async fn a_throttled_call_waits_as_asked_and_keeps_its_retries(clock: BoxClock) {
     const WAIT: Duration = Duration::from_millis(10);
-    let refusals = Mutex::new(Vec::new());
-    let call = |_| {
-        task("call", |_| {
+    let (clock, refusals) = (&clock, &Mutex::new(Vec::new()));
+    let call = |n| {
+        task("call", move |_| {
             let (now, mut refusals) = (clock.now(), refusals.lock().unwrap());
-            let is_early = refusals.last().is_some_and(|&last| now < last + WAIT);
-            let is_refused = refusals.len() < 2;
+            let is_early = n == 0 && refusals.last().is_some_and(|&last| now < last + WAIT);
+            let is_refused = n == 0 && refusals.len() < 2;
             refusals.extend(is_refused.then_some(now));
             std::future::ready(if is_refused { Err(is_early) } else { Ok(is_early) })
         })
         .classify(|&is_early| if is_early { Verdict::Fail } else { Verdict::Throttled(Some(WAIT)) })
     };
-    let settled = runner(&clock).retries(1).parallel((0..3).map(call)).await;
+    let settled = runner(clock).retries(1).parallel((0..3).map(call)).await;
     assert_eq!(outcomes(&settled), [Ok(false); 3]);
-    assert_eq!(settled.iter().map(|settled| settled.attempts()).sum::<u32>(), 3 + 2);
+    assert_eq!(Vec::from_iter(settled.iter().map(|settled| settled.attempts())), [3, 1, 1]);
 }
 
 async fn a_budget_admits_more_as_refunds_come(clock: BoxClock) {
@@ -103,7 +103,7 @@ everywhere!(
     a_resource_bounds_calls_across_runs,
     a_dropped_run_hands_its_permit_on,
     a_rate_spaces_the_starts,
-    a_throttled_call_holds_up_all_and_keeps_its_retries,
+    a_throttled_call_waits_as_asked_and_keeps_its_retries,
     a_budget_admits_more_as_refunds_come,
     timeouts_spend_a_budget_and_no_waiter_hangs,
     each_key_has_a_gate_of_its_own,

@@ -1,5 +1,6 @@
 //! The `tracing` features, as an OpenTelemetry exporter sees them.
 
+mod agents;
 mod model_calls;
 mod nesting;
 
