@@ -80,7 +80,7 @@ async fn hooks_fallbacks_and_listed_tools_may_borrow_too() {
     }
     spawned!(|client, texts| {
         let model = from_fn(|request: Request| async move { Ok::<_, BoxError>(reply(&request)) });
-        let (model, banned) = (BoxModel::new(model), texts().last().unwrap());
+        let (model, banned) = (BoxModel::new(model), texts().next_back().unwrap());
         let lead = Agent::new(&model)
             .tool(worker(&model, client, banned).into_tool("research", ""))
             .delegate("split", "")
