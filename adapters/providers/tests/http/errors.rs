@@ -198,7 +198,9 @@ fn what_no_call_can_get_past_ends_a_large_batch_after_a_few() {
             let last = settled[9_999].result().unwrap_err();
             assert_eq!(last.kind(), FailureKind::Stopped);
             assert!(last.to_string().contains(cause), "{last}");
-            assert!(server.seen().len() <= 16, "{} calls: {last}", server.seen().len());
+            // What may be a server that is still starting is probed for 45 s.
+            let most = if last.to_string().contains("has not been reached") { 30 } else { 16 };
+            assert!(server.seen().len() <= most, "{} calls: {last}", server.seen().len());
         });
     }
 }
