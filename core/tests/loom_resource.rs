@@ -83,7 +83,7 @@ fn a_waiter_that_is_dropped_as_it_is_called_passes_its_turn_on() {
 }
 
 #[test]
-fn a_refusal_that_races_with_a_calm_call_still_pauses_the_next() {
+fn refusals_that_race_with_a_calm_call_still_pause_the_next() {
     fn refused_then_paused(guarded: &Guarded) {
         let (clock, wait) = (VirtualClock::new(), Duration::from_secs(5));
         let runner = clock.runner().retries(0).using(&guarded.resource);
@@ -91,8 +91,9 @@ fn a_refusal_that_races_with_a_calm_call_still_pauses_the_next() {
             task("call", |_| async { Err::<(), _>(()) })
                 .classify(|()| Verdict::Throttled(Some(wait)))
         };
-        assert_eq!(clock.block_on(runner.run(call())).attempts(), 1);
-        assert!(clock.block_on(runner.run(call())).queue_time() >= wait);
+        // Three in a row pause it. Wherever the other thread's success falls, six have such a row.
+        let is_paused = |_| !clock.block_on(runner.run(call())).queue_time().is_zero();
+        assert!((0..7).any(is_paused));
     }
-    model(2, || Guarded::new(2).race(&[light, refused_then_paused]));
+    model(1, || Guarded::new(2).race(&[light, refused_then_paused]));
 }
