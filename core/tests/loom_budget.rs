@@ -1,4 +1,4 @@
-//! Loom models of budgets, keyed gates and the cache. Run by `.ci/checks/loom`.
+//! Loom models of budgets, keyed gates and the cache. Run by `.ci/slow/loom`.
 //!
 //! A lost wake shows as a deadlock.
 #![cfg(fanlane_loom)]

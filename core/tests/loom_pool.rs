@@ -1,4 +1,4 @@
-//! Loom models of the pool's wakers, `Pool::push` and `CancelToken`. Run by `.ci/checks/loom`.
+//! Loom models of the pool's wakers, `Pool::push` and `CancelToken`. Run by `.ci/slow/loom`.
 //!
 //! A lost wake shows as a deadlock. Jobs' flags are relaxed, so only the orderings inside the pool
 //! can carry them from one thread to another.

@@ -1,4 +1,4 @@
-//! Loom models of `Resource`: its calm path against its lock. Run by `.ci/checks/loom`.
+//! Loom models of `Resource`: its calm path against its lock. Run by `.ci/slow/loom`.
 //!
 //! A lost wake shows as a deadlock, and two holders of one permit as a race on a cell.
 #![cfg(fanlane_loom)]
@@ -95,5 +95,5 @@ fn refusals_that_race_with_a_calm_call_still_pause_the_next() {
         let is_paused = |_| !clock.block_on(runner.run(call())).queue_time().is_zero();
         assert!((0..7).any(is_paused));
     }
-    model(1, || Guarded::new(2).race(&[light, refused_then_paused]));
+    model(2, || Guarded::new(2).race(&[light, refused_then_paused]));
 }

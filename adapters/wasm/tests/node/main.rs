@@ -1,4 +1,4 @@
-//! What is particular to JavaScript hosts. `.ci/checks/wasm` runs these in Node.
+//! What is particular to JavaScript hosts. `.ci/slow/wasm` runs these in Node.
 #![cfg(target_family = "wasm")]
 
 mod abort;
