@@ -5,6 +5,7 @@
 #[allow(dead_code)]
 #[path = "../tests/server/process.rs"]
 mod process;
+#[allow(dead_code)]
 #[path = "../tests/server/support.rs"]
 mod support;
 #[path = "../tests/server/workers.rs"]
@@ -69,7 +70,9 @@ async fn print_utilisation() {
         ("one killed", Mishap::WorkerKilled),
         ("server restarted", Mishap::ServerRestarted),
     ] {
-        let Totals { refused, used, .. } = workers::run(&[], mishap).await;
+        let server = process::Server::start(&["--appendonly", "yes", "--appendfsync", "always"]);
+        let budget = 8 * workers::TOKENS_PER_SECOND;
+        let Totals { refused, used, .. } = workers::run(&[], server, budget, mishap).await;
         let verdict = if used >= GOAL { "met" } else { "MISSED" };
         println!("{name:16} {refused:12} {:11.1}% {:11.0}% {verdict}", 100.0 * used, 100.0 * GOAL);
     }

@@ -1,13 +1,19 @@
 //! The limits hold over four processes. How much of them is used is a figure of the benchmark.
 
-use crate::workers::{self, BUDGET, ESTIMATE, Mishap, Totals};
+use crate::workers::{self, ESTIMATE, Mishap, TOKENS_PER_SECOND, Totals};
+use crate::{PERSISTENT, Server};
+
+/// Workers that ignored the rate would overflow the provider's bucket in a quarter of a second.
+const BUDGET: u64 = 3 * TOKENS_PER_SECOND;
 
 async fn run_fleet(test: &str, mishap: Mishap) {
     if workers::work_if_told().await {
         return;
     }
     let arguments = ["--ignored", "--nocapture", "--exact", test];
-    let Totals { refused, tokens, balance, .. } = workers::run(&arguments, mishap).await;
+    let server = Server::start(PERSISTENT);
+    let Totals { refused, tokens, balance, .. } =
+        workers::run(&arguments, server, BUDGET, mishap).await;
     println!("{mishap:?}: {refused} refused, {tokens} tokens, {balance:?}");
     assert_eq!((refused, balance.reserved), (0, 0));
     assert!(tokens <= balance.spent && balance.spent <= BUDGET && balance.remaining < ESTIMATE);

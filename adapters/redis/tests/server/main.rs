@@ -3,6 +3,7 @@
 //! The server has its own clock, so these take real time. They assert lower bounds on it, and only
 //! generous upper ones.
 
+mod away;
 mod budget;
 mod circles;
 mod earmarks;

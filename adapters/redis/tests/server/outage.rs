@@ -28,25 +28,6 @@ async fn tasks_wait_a_bounded_time_and_the_gate_recovers() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_server_that_is_away_for_twelve_seconds_loses_no_task() {
-    let (mut server, service) = (Server::start(PERSISTENT), Service::default());
-    let redis = connect(&server).await;
-    let budget = redis.token_budget("b");
-    budget.create(1_000_000).await.unwrap();
-    let runner = runner(redis.resource("r", 32)).budget(&budget);
-    let outage = async {
-        service.is_running().await;
-        server.kill();
-        tokio::time::sleep(millis(12_000)).await;
-        server.restart();
-    };
-    let (settled, ()) = zip(runner.parallel((0..2_000).map(|_| service.spend(9, 7))), outage).await;
-    assert_eq!(crate::successes(&settled), 2_000);
-    assert_eq!(budget.balance().await.unwrap().spent, 14_000);
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
 async fn each_run_bears_an_outage_for_its_own_patience() {
     let (mut server, service) = (Server::start(&[]), Service::default());
     let runner = runner(connect(&server).await.resource("r", 4));

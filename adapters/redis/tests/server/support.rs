@@ -8,7 +8,9 @@ use fanlane_tokio::Runner;
 
 use crate::process::Server;
 
-pub(crate) const PERSISTENT: &[&str] = &["--appendonly", "yes", "--appendfsync", "always"];
+/// The server writes its log before it replies, and so loses nothing when it is killed. Only a power
+/// cut would need `appendfsync always`, which makes every call as slow as the disk is busy.
+pub(crate) const PERSISTENT: &[&str] = &["--appendonly", "yes", "--appendfsync", "no"];
 
 pub(crate) fn millis(millis: u64) -> Duration {
     Duration::from_millis(millis)

@@ -11,9 +11,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 
 use crate::process::Server;
-use crate::support::{PERSISTENT, connect, millis, runner, until};
+use crate::support::{connect, millis, runner, until};
 
-/// Set for a worker, to the addresses of the server and the provider.
+/// Set for a worker, to the addresses of the server and the provider, and its lease in milliseconds.
 const WORKER: &str = "FANLANE_REDIS_WORKER";
 
 const PER_SECOND: u64 = 100;
@@ -21,8 +21,9 @@ const BURST: f64 = 50.0;
 const PERMITS: usize = 32;
 const LATENCY: Duration = Duration::from_millis(100);
 pub(crate) const ESTIMATE: u64 = 30;
-/// About eight seconds' worth.
-pub(crate) const BUDGET: u64 = 16_000;
+/// About what the provider serves at its full rate.
+pub(crate) const TOKENS_PER_SECOND: u64 = 20 * PER_SECOND;
+const WORKERS: usize = 4;
 
 /// A token bucket and a cap on concurrent calls.
 #[derive(Default)]
@@ -66,8 +67,10 @@ async fn serve(listener: TcpListener, provider: Arc<Mutex<Provider>>) -> io::Res
 }
 
 /// Calls the provider until the budget runs out.
-async fn work(url: &str, provider: &str) {
-    let redis = Redis::connect(url).await.unwrap().lease(millis(2_000));
+async fn work(url: &str, provider: &str, lease: Duration) {
+    let redis = Redis::connect(url).await.unwrap().lease(lease);
+    // The end of its input is the signal to start.
+    io::read_to_string(io::stdin()).unwrap();
     let gate = redis.resource("provider", PERMITS).rate(Rate::requests_per_minute(PER_SECOND * 60));
     let calls = (0..).map(|n: u64| {
         task(n, move |_| async move {
@@ -113,28 +116,41 @@ pub(crate) struct Totals {
 
 /// Does a worker's job if this process is one, and says so.
 pub(crate) async fn work_if_told() -> bool {
-    let Ok(addresses) = std::env::var(WORKER) else { return false };
-    let (url, provider) = addresses.split_once(' ').unwrap();
-    work(url, provider).await;
+    let Ok(orders) = std::env::var(WORKER) else { return false };
+    let [url, provider, lease] = Vec::from_iter(orders.split(' ')).try_into().unwrap();
+    work(url, provider, millis(lease.parse().unwrap())).await;
     true
 }
 
 /// With these `arguments`, this program must come to [`work_if_told`].
-pub(crate) async fn run(arguments: &[&str], mishap: Mishap) -> Totals {
-    let mut server = Server::start(PERSISTENT);
-    connect(&server).await.token_budget("fleet").create(BUDGET).await.unwrap();
+pub(crate) async fn run(
+    arguments: &[&str],
+    mut server: Server,
+    budget: u64,
+    mishap: Mishap,
+) -> Totals {
+    let redis = connect(&server).await;
+    redis.token_budget("fleet").create(budget).await.unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let addresses = format!("{} {}", server.url(), listener.local_addr().unwrap());
+    // On a busy machine a short lease can end while its process lives.
+    let lease = if mishap == Mishap::WorkerKilled { 2_000 } else { 15_000 };
+    let orders = format!("{} {} {lease}", server.url(), listener.local_addr().unwrap());
     let provider = Arc::<Mutex<Provider>>::default();
     tokio::spawn(serve(listener, provider.clone()));
 
     let spawn = |_| {
         let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args(arguments).env(WORKER, &addresses);
-        Worker(command.stdout(Stdio::null()).spawn().unwrap())
+        command.args(arguments).env(WORKER, &orders);
+        Worker(command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap())
     };
-    let mut workers: Vec<_> = (0..4).map(spawn).collect();
-    until(async || provider.lock().unwrap().tokens > BUDGET / 3).await;
+    let mut workers: Vec<_> = (0..WORKERS).map(spawn).collect();
+    // All start together, however long each takes to load. The other two clients are this process's.
+    let clients = || server.query::<String>(&["CLIENT", "LIST"]).unwrap().lines().count();
+    until(async || clients() >= WORKERS + 2).await;
+    for worker in &mut workers {
+        drop(worker.0.stdin.take());
+    }
+    until(async || provider.lock().unwrap().tokens > budget / 3).await;
     match mishap {
         Mishap::None => {}
         Mishap::WorkerKilled => drop(workers.pop()),
@@ -145,7 +161,7 @@ pub(crate) async fn run(arguments: &[&str], mishap: Mishap) -> Totals {
         assert!(worker.0.wait().unwrap().success());
     }
 
-    let balance = connect(&server).await.token_budget("fleet").balance().await.unwrap();
+    let balance = redis.token_budget("fleet").balance().await.unwrap();
     let Provider { accepted, refused, tokens, .. } = &*provider.lock().unwrap();
     // The rate in the steady state: after the opening burst, and before the budget binds.
     let steady = &accepted[BURST as usize..accepted.len() - PERMITS];
