@@ -12,7 +12,7 @@ use fanlane::gate::{
 };
 
 use crate::client::Flush;
-use crate::client_state::RemoteLimit;
+use crate::client_state::{Asked, RemoteLimit};
 use crate::driver::Session;
 use crate::gate::SharedGate;
 use crate::link::{ADMIN, BUDGET, Call, LARGEST, key};
@@ -200,27 +200,21 @@ fn note_resize(session: &Weak<Session<Spending>>, resize: Resize) {
     });
 }
 
-#[derive(Clone, Copy)]
-struct BudgetClaim {
-    claim: Claim,
-    /// A circle may run through other processes, where this one cannot find it. So a task inside a
-    /// holder never waits for the reservations of tasks that await an inner run.
-    is_inside_holder: bool,
-}
-
 impl RemoteLimit for Spending {
-    type Claim = BudgetClaim;
+    type Claim = Claim;
 
-    const HAS_CIRCLES: bool = false;
-
-    fn claim(&mut self, _name: &str, request: &Request<'_>) -> Result<(BudgetClaim, u64), Refusal> {
+    fn claim(&mut self, _name: &str, request: &Request<'_>) -> Result<Claim, Refusal> {
         let claim = Claim::new(self.measure, request)?;
         self.account.demand(&claim)?;
         let session = self.session.clone();
         self.account.keep_earmark(request, move |resize| note_resize(&session, resize));
-        let Draw { before, keep, .. } = self.account.draw(&claim);
-        let need = claim.least().saturating_add(keep).saturating_sub(before);
-        Ok((BudgetClaim { claim, is_inside_holder: request.is_inside_holder() }, need))
+        Ok(claim)
+    }
+
+    fn need(&self, claim: &Claim) -> u64 {
+        let least = self.account.demand(claim).map_or(0, |demand| *demand.start());
+        let Draw { before, keep, .. } = self.account.draw(claim);
+        least.saturating_add(keep).saturating_sub(before)
     }
 
     fn call(&self, name: &str, session: &str) -> Call {
@@ -229,7 +223,7 @@ impl RemoteLimit for Spending {
         call
     }
 
-    fn write(&mut self, call: &mut Call, demands: &[BudgetClaim]) -> usize {
+    fn write(&mut self, call: &mut Call, demands: &[Asked<Claim>]) -> usize {
         self.resizes.drain(..).for_each(|resize| self.account.resize(resize));
         let account = &self.account;
         let baseline = self.told.send(account.spent(), SystemTime::now());
@@ -237,11 +231,11 @@ impl RemoteLimit for Spending {
         call.arg(account.reserved()).arg(account.enclosing());
         call.arg(account.earmarked()).arg(account.wanted());
         let count = askable(account, demands);
-        for BudgetClaim { claim, is_inside_holder } in &demands[..count] {
+        for Asked { claim, is_awaited } in &demands[..count] {
             // `answer` refuses a claim that has come to have no demand.
             let (least, most) = account.demand(claim).unwrap_or(0..=0).into_inner();
             let Draw { before, after, keep, .. } = account.draw(claim);
-            call.arg(least).arg(most).arg(is_inside_holder).arg(before).arg(after).arg(keep);
+            call.arg(least).arg(most).arg(is_awaited).arg(before).arg(after).arg(keep);
         }
         count
     }
@@ -256,7 +250,7 @@ impl RemoteLimit for Spending {
     fn answer(
         &mut self,
         name: &str,
-        BudgetClaim { claim, .. }: &BudgetClaim,
+        claim: &Claim,
         left: Option<u64>,
         _at: u64,
     ) -> Result<Pass, Refusal> {
@@ -282,9 +276,9 @@ impl RemoteLimit for Spending {
 
 /// How many claims come before the first guess that there is no room for, or the first whose
 /// earmark grows in this call.
-fn askable(account: &Account, demands: &[BudgetClaim]) -> usize {
+fn askable(account: &Account, demands: &[Asked<Claim>]) -> usize {
     let mut guesses = 0;
-    let has_room = |demand: &&BudgetClaim| {
+    let has_room = |demand: &&Asked<Claim>| {
         guesses += u64::from(demand.claim.is_guess());
         guesses <= account.room_for(&demand.claim) && !account.draw(&demand.claim).awaits_grant
     };

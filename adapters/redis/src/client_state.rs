@@ -23,15 +23,13 @@ const LAST_NEWS_TIMEOUT: Duration = Duration::from_secs(120);
 pub(crate) trait RemoteLimit: Send + 'static {
     type Claim: Copy + Send;
 
-    /// Whether a task may wait here for one that awaits a run, and so close a circle.
-    const HAS_CIRCLES: bool;
-
-    /// Reads a request, and gives the least of the gate that it needs.
-    fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<(Self::Claim, u64), Refusal>;
+    fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<Self::Claim, Refusal>;
+    /// The least of the gate's capacity that must be free for `claim`, by what is known now.
+    fn need(&self, claim: &Self::Claim) -> u64;
     /// A call with its keys and no arguments.
     fn call(&self, name: &str, session: &str) -> Call;
     /// Adds this process's state, and as many of `claims` as may be asked now. Returns how many.
-    fn write(&mut self, call: &mut Call, claims: &[Self::Claim]) -> usize;
+    fn write(&mut self, call: &mut Call, claims: &[Asked<Self::Claim>]) -> usize;
     /// The server has what was last written. Takes what its reply says before the verdicts, and
     /// returns those.
     fn acknowledge<'a>(&mut self, reply: &'a [i64]) -> &'a [i64] {
@@ -61,13 +59,20 @@ pub(crate) trait RemoteLimit: Send + 'static {
     }
 }
 
+/// A claim as it goes to the server.
+pub(crate) struct Asked<C> {
+    pub(crate) claim: C,
+    /// Whether others may be waiting for its task.
+    pub(crate) is_awaited: bool,
+}
+
 /// Identifies a waiter for good. Its ticket in the queue may be another's by the time a reply comes.
 pub(crate) type WaiterId = u64;
 
 pub(crate) struct Queued<C> {
     claim: C,
     ticket: Ticket,
-    need: u64,
+    pub(crate) need: u64,
     /// Whether it has been found to need more than one round trip.
     pub(crate) must_wait: bool,
     /// It has had its turn at another gate, and goes first for as long as it keeps that pass.
@@ -79,7 +84,7 @@ pub(crate) struct Queued<C> {
 
 /// A call that is on its way.
 pub(crate) struct Sent<C> {
-    claims: Vec<(WaiterId, C)>,
+    claims: Vec<(WaiterId, Asked<C>)>,
     /// Whether it stopped short of the claims that there was room for.
     is_cut: bool,
     asking: Vec<WaiterId>,
@@ -167,8 +172,8 @@ impl<B: RemoteLimit> ClientState<B> {
         &mut self,
         request: &Request<'_>,
     ) -> Result<(WaiterId, u64, bool), Refusal> {
-        let (claim, need) = self.limit.claim(&self.name, request)?;
-        let now = Instant::now();
+        let claim = self.limit.claim(&self.name, request)?;
+        let (need, now) = (self.limit.need(&claim), Instant::now());
         if let Some(outage) = &self.outage
             && outage.exceeds(self.outage_timeout)
             && now < outage.last_failure + REDIAL
@@ -191,6 +196,11 @@ impl<B: RemoteLimit> ClientState<B> {
             Queued { claim, ticket, need, must_wait, has_waited, gives_up_at: None, waker };
         self.waiters.insert(id, queued);
         Ok((id, need, must_wait))
+    }
+
+    /// Takes note that others have come to wait for a waiter, as when it keeps a local permit.
+    pub(crate) fn note_awaited(&mut self, id: WaiterId) {
+        self.awaited.extend(self.waiters.get(&id).map(|queued| (queued.need, id)));
     }
 
     /// Takes a waiter out, with whatever was set aside for it.
@@ -268,8 +278,11 @@ impl<B: RemoteLimit> ClientState<B> {
             .chain(self.awaited.iter().map(|(_, id)| id).filter(|_| self.blocked_until.is_some()))
             .chain(self.queue.in_order().map(|ticket| &self.queue[ticket]))
             .filter(|&&id| chosen.insert(id));
-        let (ids, claims): (Vec<_>, Vec<_>) =
-            front.take(BATCH).map(|id| (*id, self.waiters[id].claim)).unzip();
+        let ask = |&id: &WaiterId| {
+            let Queued { claim, need, .. } = self.waiters[&id];
+            (id, Asked { claim, is_awaited: self.awaited.contains(&(need, id)) })
+        };
+        let (ids, claims): (Vec<_>, Vec<_>) = front.take(BATCH).map(ask).unzip();
         let count = self.limit.write(call, &claims);
         self.last_sent = Instant::now();
         Sent {
@@ -313,7 +326,7 @@ impl<B: RemoteLimit> ClientState<B> {
         let now = Instant::now();
         (self.heard, self.outage) = (sent.version, None);
         let verdicts = self.limit.acknowledge(rest);
-        for ((id, claim), &verdict) in sent.claims.iter().zip(verdicts) {
+        for ((id, Asked { claim, .. }), &verdict) in sent.claims.iter().zip(verdicts) {
             let answer = self.limit.answer(&self.name, claim, verdict.try_into().ok(), at);
             self.passes_out += usize::from(answer.is_ok());
             // The server has set something aside that this process turns out not to want.
@@ -327,6 +340,7 @@ impl<B: RemoteLimit> ClientState<B> {
                 None => self.withdraw(*id),
             }
         }
+        self.revise_needs();
         self.poll_interval =
             if verdicts.is_empty() { (self.poll_interval * 2).min(POLL[1]) } else { POLL[0] };
         let wait = match wait {
@@ -335,6 +349,22 @@ impl<B: RemoteLimit> ClientState<B> {
         };
         self.blocked_until =
             (sent.is_cut || verdicts.len() < sent.claims.len()).then(|| now + wait);
+    }
+
+    /// The search for circles goes by what the awaited tasks need. At a budget that changes with
+    /// their earmarks, and with what is learned about tasks that have no estimate.
+    fn revise_needs(&mut self) {
+        let mut revised = Vec::new();
+        self.awaited.retain(|&(stated, id)| {
+            let Some(queued) = self.waiters.get_mut(&id) else { return false };
+            queued.need = self.limit.need(&queued.claim);
+            if queued.need != stated {
+                revised.push((queued.need, id));
+                self.woken.extend(queued.waker.take());
+            }
+            queued.need == stated
+        });
+        self.awaited.extend(revised);
     }
 
     fn note_outage(&mut self, sent: &Sent<B::Claim>, error: Error) {

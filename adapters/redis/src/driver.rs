@@ -9,7 +9,7 @@ use event_listener::Event;
 use fanlane::gate::Capacity;
 use futures_lite::future::{Boxed, or};
 
-use crate::circles::Member;
+use crate::circles::{self, Registration};
 use crate::client::Flush;
 use crate::client_state::{ClientState, RemoteLimit};
 use crate::link::{Link, lock, micros, unique_id};
@@ -25,7 +25,7 @@ pub(crate) struct Session<B: RemoteLimit> {
     pub(crate) capacity: Capacity,
     /// Tells this session from every other, in any process.
     id: String,
-    circles: Option<Member>,
+    _registration: Registration,
     lease: Duration,
     calls_made: AtomicU64,
     state: Mutex<State<B>>,
@@ -40,7 +40,7 @@ struct State<B: RemoteLimit> {
 
 impl<B: RemoteLimit> Session<B> {
     /// The session that `redis` has for this `kind` and `name`, or else a new one.
-    pub(crate) fn open(redis: &Redis, kind: &str, name: &str, limit: B) -> Arc<Self> {
+    pub(crate) fn open(redis: &Redis, kind: &'static str, name: &str, limit: B) -> Arc<Self> {
         let place = format!("{} {kind} {name}", redis.server);
         redis.session(place.clone(), || {
             let (id, capacity) = (unique_id(), Capacity::new(u64::MAX));
@@ -48,7 +48,7 @@ impl<B: RemoteLimit> Session<B> {
                 name: name.into(),
                 place,
                 link: redis.link.clone(),
-                circles: B::HAS_CIRCLES.then(|| Member::new(&redis.server, &id, name, &capacity)),
+                _registration: Registration::new(&redis.link, kind, name, &capacity),
                 capacity,
                 id,
                 lease: redis.lease,
@@ -110,8 +110,8 @@ impl<B: RemoteLimit> Session<B> {
             client.receive(sent, reply);
             client.is_blocked()
         });
-        if is_blocked && let Some(circles) = &self.circles {
-            circles.watch(&self.link);
+        if is_blocked {
+            circles::watch(&self.link);
         }
         self.call_ended.notify(usize::MAX);
     }

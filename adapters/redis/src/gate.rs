@@ -80,7 +80,10 @@ impl<B: RemoteLimit> From<Asker<B>> for Entry {
 
 enum News {
     None,
-    MustWait,
+    /// It has to queue, or has a new need to queue with.
+    MustWait {
+        need: u64,
+    },
     Stale,
     Answer(Entry),
 }
@@ -104,11 +107,14 @@ impl<B: RemoteLimit> Waiter for Asker<B> {
         // Cloned before the lock, and the old one dropped after it.
         let mut waker = Some(cx.waker().clone());
         let news = self.session.with(|client| {
+            if request.is_awaited() {
+                client.note_awaited(id);
+            }
             if let Some(queued) = client.waiters.get_mut(&id) {
                 queued.gives_up_at = gives_up_at;
                 std::mem::swap(&mut queued.waker, &mut waker);
-                return if queued.must_wait && !self.is_waiting {
-                    News::MustWait
+                return if queued.must_wait && (!self.is_waiting || queued.need != self.need) {
+                    News::MustWait { need: queued.need }
                 } else {
                     News::None
                 };
@@ -125,9 +131,9 @@ impl<B: RemoteLimit> Waiter for Asker<B> {
         });
         Poll::Ready(match news {
             News::None => return Poll::Pending,
-            News::MustWait => {
+            News::MustWait { need } => {
                 let (session, id) = (self.session.clone(), self.id.take());
-                Asker { session, id, is_waiting: true, ..*self }.into()
+                Asker { session, id, need, is_waiting: true, ..*self }.into()
             }
             // The runner then drops this waiter, which gives the old pass back.
             News::Stale => ask(&self.session, request, self.shelf_life.saturating_mul(2)),

@@ -23,8 +23,8 @@
 //!
 //! A decision is one atomic script call, on the server's clock. A gate has one call on its way at a
 //! time, which carries its releases and asks for up to 128 tasks. While tasks wait, it asks again
-//! when the rate will allow, or else at least every 50 ms. While a resource is full, one more task
-//! looks for circles of waits. It calls the server only if holders of permits are among those that wait.
+//! when the rate will allow, or else at least every 50 ms. While a gate is full, one more task
+//! looks for circles of waits. It calls a server only if holders of shared gates are among those that wait.
 
 mod budget;
 mod circles;

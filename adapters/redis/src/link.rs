@@ -17,7 +17,7 @@ use crate::Error;
 use crate::runtime::Runtime;
 
 /// The longest that one call, or connecting to one address, may take.
-const CALL_TIMEOUT: Duration = Duration::from_secs(2);
+pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The longest that finding a server may take, as when several sentinels are asked in turn.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -50,6 +50,8 @@ impl<C: ConnectionLike + Clone + Send + Sync + 'static> Connection for C {}
 
 #[derive(Clone)]
 pub(crate) struct Link {
+    /// Tells this link and its clones from every other, in any process.
+    pub(crate) id: u64,
     pub(crate) runtime: Runtime,
     transport: Arc<Transport>,
 }
@@ -155,7 +157,7 @@ impl<C: Connection> From<Line<C>> for Link {
             let line = line.clone();
             Box::pin(async move { line.call(&call).await })
         };
-        Self { runtime, transport: Arc::new(transport) }
+        Self { id: random(), runtime, transport: Arc::new(transport) }
     }
 }
 
@@ -172,9 +174,12 @@ pub(crate) fn key(kind: &str, name: &str, suffix: &str) -> String {
     format!("fanlane:{{{kind}:{name}}}{suffix}")
 }
 
+/// Keyed by the system's randomness, so containers that start together still differ.
+fn random() -> u64 {
+    RandomState::new().hash_one(std::process::id())
+}
+
 pub(crate) fn unique_id() -> String {
-    // Keyed by the system's randomness, so containers that start together still differ.
-    let random = || RandomState::new().hash_one(std::process::id());
     format!("{:016x}{:016x}", random(), random())
 }
 

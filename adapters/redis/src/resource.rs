@@ -12,7 +12,7 @@ use fanlane::gate::{
 use fanlane::{FailureKind, Rate, Resource, Usage};
 
 use crate::Redis;
-use crate::client_state::RemoteLimit;
+use crate::client_state::{Asked, RemoteLimit};
 use crate::driver::Session;
 use crate::gate::SharedGate;
 use crate::link::{Call, LARGEST, RESOURCE, key, micros};
@@ -145,7 +145,6 @@ struct Permits {
 struct Need {
     permits: u32,
     size: CallSize,
-    is_awaited: bool,
 }
 
 struct Grant {
@@ -180,9 +179,7 @@ impl Permits {
 impl RemoteLimit for Permits {
     type Claim = Need;
 
-    const HAS_CIRCLES: bool = true;
-
-    fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<(Need, u64), Refusal> {
+    fn claim(&mut self, name: &str, request: &Request<'_>) -> Result<Need, Refusal> {
         let (weight, most) = (request.weight(), self.permits);
         if u64::from(weight) > most {
             let reason = format!("the task needs {weight} permits, and `{name}` has only {most}");
@@ -190,14 +187,18 @@ impl RemoteLimit for Permits {
         }
         let (permits, size) = (request.permits(), CallSize::of(request));
         TokenCounter::check(&self.rate, &size, name)?;
-        Ok((Need { permits, size, is_awaited: request.is_awaited() }, permits.into()))
+        Ok(Need { permits, size })
+    }
+
+    fn need(&self, need: &Need) -> u64 {
+        need.permits.into()
     }
 
     fn call(&self, name: &str, _session: &str) -> Call {
         RESOURCE.key(key("resource", name, ""))
     }
 
-    fn write(&mut self, call: &mut Call, needs: &[Need]) -> usize {
+    fn write(&mut self, call: &mut Call, needs: &[Asked<Need>]) -> usize {
         let enclosing = self.permits.saturating_sub(self.capacity.within_reach()).min(self.held);
         call.arg(self.permits).arg(self.held).arg(enclosing);
         let limit = |call: &mut Call, name: &str, count: u64, period: Duration| {
@@ -218,9 +219,9 @@ impl RemoteLimit for Permits {
             }
         }
         self.asked.clear();
-        for need in needs {
+        for Asked { claim: need, is_awaited } in needs {
             let charge = self.counter.charge(&self.rate, &need.size);
-            call.arg(need.permits).arg(need.is_awaited).arg(Vec::from_iter(self.amounts(&charge)));
+            call.arg(need.permits).arg(is_awaited).arg(Vec::from_iter(self.amounts(&charge)));
             self.asked.push_back(charge);
         }
         needs.len()

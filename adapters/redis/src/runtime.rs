@@ -36,6 +36,11 @@ impl Runtime {
 
     pub(crate) async fn sleep_until(&self, at: Instant) {
         match self {
+            // A link that was made on tokio is also called from smol, which has no tokio timer.
+            #[cfg(all(feature = "tokio", feature = "smol"))]
+            Self::Tokio(_) if tokio::runtime::Handle::try_current().is_err() => {
+                smol::Timer::at(at).await;
+            }
             #[cfg(feature = "tokio")]
             Self::Tokio(_) => {
                 tokio::time::sleep(at.saturating_duration_since(Instant::now())).await;

@@ -111,7 +111,6 @@ pub struct Request<'a> {
     pub(crate) avoids_errors: bool,
     pub(crate) names_service: bool,
     pub(crate) history: Option<&'a History>,
-    pub(crate) is_inside_holder: bool,
     pub(crate) is_awaited: bool,
 }
 
@@ -138,7 +137,6 @@ impl<'a> Request<'a> {
             avoids_errors: false,
             names_service: false,
             history: None,
-            is_inside_holder: false,
             is_awaited: false,
         }
     }
@@ -299,11 +297,6 @@ impl<'a> Request<'a> {
     pub fn give_up(&mut self, refusal: &Refusal, time: Duration) -> Refusal {
         let since = self.read_clock().map_or(NEVER, |now| now.saturating_sub(nanos(time)));
         Refusal::giving_up(refusal.kind(), String::from(refusal.reason()), since)
-    }
-
-    /// Whether the task may be awaited by one that holds permits or a reservation, at any gate.
-    pub fn is_inside_holder(&self) -> bool {
-        self.is_inside_holder
     }
 
     /// Whether others may be waiting for this task, because it or a task around it holds something.

@@ -189,7 +189,6 @@ impl Machine<'_> {
             avoids_errors: spec.fallback_for(FailureKind::Error).is_some(),
             names_service: self.names_service(),
             history: failures.map(|failures| &failures.history),
-            is_inside_holder: self.run.is_inside_holder,
             is_awaited: self.is_awaited() || attempt.is_node_open,
         };
         let answer = ask(gate, &mut request);

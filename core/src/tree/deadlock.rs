@@ -8,7 +8,7 @@ use alloc::collections::{BTreeMap, BTreeSet};
 use alloc::{format, string::String, vec::Vec};
 
 use super::stall::most_held;
-use super::{Capacity, Node, Order};
+use super::{Capacity, Node, Order, Wait};
 use crate::Name;
 
 /// The most waits of a circle that its reason names.
@@ -77,19 +77,20 @@ struct PathEntry {
 impl PathEntry {
     fn new(node: &Node, ends: &BTreeSet<usize>) -> Self {
         let state = node.state.lock();
-        let wait = state.wait.as_ref().map(|it| (it.capacity.clone(), it.need, it.is_lendable));
+        let wait = state.wait.clone();
         let is_ending = matches!(state.order, Some(Order::EndCircle(_)));
         let is_idle_parent = state.busy_runs == 0 && !state.children.is_empty();
         drop(state);
         let (capacity, mut lenders, mut lacking) = (None, Vec::new(), is_idle_parent.into());
-        let Some((wanted, need, is_lendable)) = wait.filter(|_| !is_ending) else {
+        let Some(wait) = wait.filter(|_| !is_ending) else {
             return Self { node: node.clone(), capacity, lenders, lacking, last: (0, 0) };
         };
-        if ends.contains(&wanted.address()) {
+        if ends.contains(&wait.capacity.address()) {
             // A task that waits has no children, so nothing is found to move for it.
-            lacking = most_held(node, &wanted, need).is_some().into();
+            lacking = most_held(node, &wait).is_some().into();
             return Self { node: node.clone(), capacity, lenders, lacking, last: (0, 0) };
         }
+        let Wait { capacity: wanted, need, is_lendable, .. } = wait;
         lacking = wanted.shortfall(need);
         if is_lendable && lacking > 0 {
             for lender in node.and_ancestors() {

@@ -6,13 +6,13 @@ use core::cmp::Reverse;
 use core::fmt;
 
 use super::deadlock::{Search, name_of};
-use super::{Capacity, Node, Order, Remedy};
+use super::{Capacity, Node, Order, Remedy, Wait};
 
-/// Permits of a gate that processes share, whose holders cannot go on until a wait at such a gate
-/// has ended.
+/// Permits or reservations of a gate that processes share, whose holders cannot go on until a wait
+/// at such a gate has ended.
 ///
 /// A gate that is kept elsewhere finds circles by putting the stalls of all processes together.
-/// Only permits that are in no stall, or in one whose waits can end, will come free.
+/// Only what is in no stall, or in one whose waits can end, will come free.
 ///
 /// ```
 /// use fanlane::gate::{Capacity, Stall};
@@ -22,11 +22,11 @@ use super::{Capacity, Node, Order, Remedy};
 /// ```
 #[non_exhaustive]
 pub struct Stall {
-    /// The gate whose permits are held, as an index into what [`find`](Self::find) was given.
+    /// The gate that is held, as an index into what [`find`](Self::find) was given.
     pub gate: usize,
-    /// How many are held.
-    pub permits: u64,
-    /// For each gate that the holders wait for: the most of its permits that can stay held, for a
+    /// How much of it is held.
+    pub amount: u64,
+    /// For each gate that the holders wait for: the most of it that can stay held, for a
     /// wait there to end. It is never empty, and any one wait that ends may end the stall.
     pub waits: BTreeMap<usize, u64>,
     /// A number for the newest of its holders and waits. If two readings agree in it, all that is
@@ -50,7 +50,7 @@ impl Victim {
 }
 
 impl Stall {
-    /// This process's stalls, given the capacities of all its `shared` gates of permits. Holders of
+    /// This process's stalls, given the capacities of all its `shared` gates. Holders of
     /// one gate that have the same waits are in one stall.
     pub fn find(shared: &[Capacity]) -> Vec<Self> {
         let gates: BTreeMap<usize, usize> = shared.iter().map(Capacity::address).zip(0..).collect();
@@ -58,11 +58,11 @@ impl Stall {
         let mut stalls = BTreeMap::new();
         for (gate, capacity) in shared.iter().enumerate() {
             let next = |(holder, _): &(Node, u64)| capacity.next_holder(holder.number);
-            for (holder, permits) in core::iter::successors(capacity.next_holder(0), next) {
-                if permits == 0 || !search.stays_stuck(&holder) {
+            for (holder, amount) in core::iter::successors(capacity.next_holder(0), next) {
+                if amount == 0 || !search.stays_stuck(&holder) {
                     continue;
                 }
-                let Some(mut stall) = Self::of(gate, permits, &holder, &search, &gates) else {
+                let Some(mut stall) = Self::of(gate, amount, &holder, &search, &gates) else {
                     continue;
                 };
                 let key = (gate, stall.waits.clone());
@@ -79,7 +79,7 @@ impl Stall {
     /// within this process, or another thread has ended one of its waits since.
     fn of(
         gate: usize,
-        permits: u64,
+        amount: u64,
         holder: &Node,
         search: &Search,
         gates: &BTreeMap<usize, usize>,
@@ -91,7 +91,7 @@ impl Stall {
             let wanted = gates.get(&wait.capacity.address());
             if let Some(&wanted) = wanted {
                 let most = waits.entry(wanted).or_insert(0);
-                *most = most_held(node, &wait.capacity, wait.need)?.max(*most);
+                *most = most_held(node, &wait)?.max(*most);
             }
             // A wait at a local gate may be beside the circle, so no task is failed there.
             if wanted.is_some() || wait.remedy < Remedy::Fail {
@@ -100,11 +100,11 @@ impl Stall {
             }
         }
         let victim = victims.into_iter().min_by_key(Victim::cost)?;
-        (!waits.is_empty()).then_some(Self { gate, permits, waits, newest, victim })
+        (!waits.is_empty()).then_some(Self { gate, amount, waits, newest, victim })
     }
 
     fn merge(&mut self, other: Self) {
-        self.permits += other.permits;
+        self.amount += other.amount;
         self.newest = self.newest.max(other.newest);
         if other.victim.cost() < self.victim.cost() {
             self.victim = other.victim;
@@ -131,18 +131,20 @@ impl Stall {
     }
 }
 
-/// The most permits that can stay held, for `waiter` to get the `need` that it has of them. There
-/// is no such number if it can borrow them all, or needs more than the gate has.
-pub(super) fn most_held(waiter: &Node, capacity: &Capacity, need: u64) -> Option<u64> {
-    let lent: u64 = waiter.and_ancestors().map(|lender| capacity.held_by(&lender)).sum();
-    Some(capacity.total().checked_sub(need)? + lent).filter(|_| lent < need)
+/// The most of a capacity that can stay held, for the `wait` of `waiter` to end. There is no such
+/// number if it can borrow all that it needs, or needs more than the gate has.
+pub(super) fn most_held(waiter: &Node, wait: &Wait) -> Option<u64> {
+    let Wait { capacity, need, is_lendable, .. } = wait;
+    let lenders = waiter.and_ancestors().filter(|_| *is_lendable);
+    let lent: u64 = lenders.map(|lender| capacity.held_by(&lender)).sum();
+    Some(capacity.total().checked_sub(*need)? + lent).filter(|_| lent < *need)
 }
 
 impl fmt::Debug for Stall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Stall")
             .field("gate", &self.gate)
-            .field("permits", &self.permits)
+            .field("amount", &self.amount)
             .field("waits", &self.waits)
             .finish_non_exhaustive()
     }

@@ -54,12 +54,16 @@ reply[4] = math.min(wanted, available(all_held, 0, 0))
 earmark(reply[4])
 
 while has_more() do
-  local least, most, is_inner = take(), take(), take() == 1
+  local least, most, is_awaited = take(), take(), take() == 1
   local before, after, keep = take(), take(), take()
-  local left = available(is_inner and all_enclosing or 0, before, keep)
+  -- Tasks that await a run may be waiting for this claim, so a guess asks for no more than they leave.
+  local within_reach = available(all_enclosing, before, keep)
+  -- A claim that its own earmark covers needs nothing, as far as the search for circles can tell.
+  -- So where others have overspent that earmark, it must not wait for those tasks either.
+  local left = is_awaited and least + keep <= before and within_reach or available(0, before, keep)
   if least > left then
     reply[#reply + 1] = math.max(left, 0)
-  elseif math.min(most, left) <= available(all_held, before, keep) then
+  elseif math.max(least, math.min(most, within_reach)) <= available(all_held, before, keep) then
     held, all_held = held + most, all_held + most
     earmark(after - before)
     reply[#reply + 1] = -1

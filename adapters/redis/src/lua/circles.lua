@@ -1,26 +1,28 @@
--- Replaces one process's statement, or withdraws it if none is given. Returns all that stand.
+-- Keeps the latest statement of each speaker. Returns the server's id, and each statement that
+-- stands with the time that it has left. The first call on an empty record chooses the id.
 
-local LIFETIME_MS = 5000
+local new_id, longest_lifetime = take_text(), take()
+local server = fields.server or new_id
+redis.call('HSET', record, 'layout', LAYOUT, 'server', server)
+redis.call('PEXPIRE', record, join({ longest_lifetime / 1000 }))
+fields.layout, fields.server = nil, nil
 
-local me, statement = 'process:' .. take_text(), take_text()
-local statements = { statement }
-fields.layout, fields[me] = nil, nil
-for id, value in pairs(fields) do
-  local expires, text = value:match('^(%d+) (.*)$')
-  if expires and tonumber(expires) > now then
-    statements[#statements + 1] = text
-  else
-    redis.call('HDEL', record, id)
+while has_more() do
+  local field, serial, lifetime, text = 'speaker:' .. take_text(), take(), take(), take_text()
+  local stored_serial = tonumber((fields[field] or ''):match('^%d+ (%d+) ') or -1)
+  if serial > stored_serial then
+    fields[field] = join({ now + lifetime, serial }) .. ' ' .. text
+    redis.call('HSET', record, field, fields[field])
   end
 end
 
-if statement then
-  local expires = join({ now + LIFETIME_MS * 1000 })
-  redis.call('HSET', record, 'layout', LAYOUT, me, expires .. ' ' .. statement)
-  redis.call('PEXPIRE', record, LIFETIME_MS)
-elseif #statements > 0 then
-  redis.call('HDEL', record, me)
-else
-  redis.call('DEL', record)
+local statements = {}
+for field, value in pairs(fields) do
+  local expires, text = value:match('^(%d+) %d+ (.*)$')
+  if expires and tonumber(expires) > now then
+    statements[#statements + 1] = { expires - now, text }
+  else
+    redis.call('HDEL', record, field)
+  end
 end
-return statements
+return { server, statements }

@@ -70,8 +70,12 @@ async fn enclosing_tasks_in_two_clients_do_not_wait_for_each_other() {
         });
         runner(budget).run(enclosing.estimate(Usage::tokens(40)))
     };
-    for outer in <[_; 2]>::from(zip(run(&a), run(&b)).await) {
-        assert_refused(outer.result().unwrap(), FailureKind::Budget, "20 tokens left");
+    let outer = <[_; 2]>::from(zip(run(&a), run(&b)).await);
+    let inner = outer.map(|outer| outer.into_result().unwrap());
+    // Once the first has spent its 40, what the second holds leaves too little.
+    for words in ["circle through `b`", "held by `outer`"] {
+        let refused = inner.iter().find(|settled| format!("{settled:?}").contains(words));
+        assert_refused(refused.expect(words), FailureKind::Budget, words);
     }
 }
 
@@ -218,7 +222,8 @@ async fn tasks_that_each_hold_what_the_others_run_needs_end_with_a_reason() {
         let both = zip(hold_and_ask(&x, &y, &all), hold_and_ask(&y2, &x2, &all));
         let inner = <[_; 2]>::from(tokio::time::timeout(millis(10_000), both).await.unwrap());
         let refused = inner.iter().find(|settled| !settled.is_ok()).unwrap();
-        assert_refused(refused, FailureKind::Budget, "has 0 tokens left");
+        assert_refused(refused, FailureKind::Budget, "tasks wait in a circle");
+        assert_eq!(successes(&inner), 1);
     }
 }
 
