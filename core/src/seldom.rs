@@ -12,7 +12,7 @@ pub(crate) fn cold_path() {}
 ///
 /// A large value's drop code is a call even for `None`, and a task has several such fields. Here
 /// an empty one costs a comparison.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Seldom<T>(ManuallyDrop<Option<T>>);
 
 impl<T> Seldom<T> {
@@ -20,11 +20,9 @@ impl<T> Seldom<T> {
     pub(crate) fn clear(&mut self) {
         #[cold]
         #[inline(never)]
-        fn clear<T>(value: &mut Option<T>) {
-            *value = None;
-        }
+        fn drop_out_of_line<T>(_: Option<T>) {}
         if self.is_some() {
-            clear(self);
+            drop_out_of_line(self.take());
         }
     }
 }

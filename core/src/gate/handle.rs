@@ -108,10 +108,16 @@ impl GateHandle {
         self.description().remote.is_some()
     }
 
+    /// The gate that it lies directly within.
+    #[inline]
+    pub(crate) fn parent(&self) -> Option<&Self> {
+        self.description().parent.as_ref()
+    }
+
     /// This gate, then those that it lies within.
     #[inline]
     pub(crate) fn lineage(&self) -> impl Iterator<Item = &Self> {
-        core::iter::successors(Some(self), |this| this.description().parent.as_ref())
+        core::iter::successors(Some(self), |this| this.parent())
     }
 
     pub(crate) fn is_only_handle(&self) -> bool {

@@ -6,6 +6,7 @@ use core::time::Duration;
 use super::tree::Tree;
 use super::{DryRun, Progress, Stopwatch, Summary, Tally};
 use crate::gate::Ending;
+use crate::seldom::cold_path;
 use crate::{Event, FailureKind, Step};
 
 /// Gates may be keyed by host, so their names have no bound of their own.
@@ -27,10 +28,14 @@ pub(super) struct Counters {
 
 impl Counters {
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn record(&mut self, event: &Event<'_>) {
-        self.tree.record(event);
+    pub(super) fn record<'a>(&mut self, make_event: &impl Fn() -> Event<'a>) {
+        let event = make_event();
+        if event.is_nested_run || self.tree.has_open_tasks() {
+            cold_path();
+            self.record_in_tree(&make_event());
+        }
         if event.is_nested_run {
-            return self.record_nested_run(event.step);
+            return;
         }
         self.progress.record(&event.step);
         if let Step::Started { .. } = event.step {
@@ -60,8 +65,11 @@ impl Counters {
     }
 
     #[inline(never)]
-    fn record_nested_run(&mut self, step: Step<'_>) {
-        self.nested_runs.record(&step);
+    fn record_in_tree(&mut self, event: &Event<'_>) {
+        self.tree.record(event);
+        if event.is_nested_run {
+            self.nested_runs.record(&event.step);
+        }
     }
 
     #[cold]
@@ -232,7 +240,7 @@ fn is_called_off(kind: FailureKind) -> bool {
 struct Groups<T>(Vec<(String, T)>);
 
 impl<T: Default> Groups<T> {
-    #[inline]
+    #[inline(always)]
     fn get(&mut self, name: &str) -> &mut T {
         let position = self.find(name).unwrap_or_else(|| self.add(name));
         &mut self.0[position].1
@@ -240,10 +248,9 @@ impl<T: Default> Groups<T> {
 
     #[inline]
     fn find(&self, name: &str) -> Option<usize> {
-        // Not `==`: on some processors `memcmp` takes 100 ns for an empty string, the usual kind.
-        self.0
-            .iter()
-            .position(|(known, _)| known.len() == name.len() && known.bytes().eq(name.bytes()))
+        // On some processors `==` takes 100 ns for an empty string, which is the usual kind.
+        let is_same = |known: &str| known.len() == name.len() && (name.is_empty() || known == name);
+        self.0.iter().position(|(known, _)| is_same(known))
     }
 
     #[cold]

@@ -48,11 +48,11 @@ impl Report {
         Self { counters: Arc::default() }
     }
 
-    /// A runner calls this directly, and not as it does an observer, so that only those parts of the
-    /// event are read that a report needs.
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(crate) fn record<'a>(&self, event: impl FnOnce() -> Event<'a>) {
-        self.counters.lock().record(&event());
+    /// A runner calls this directly, and not as it does an observer. It is compiled for each kind of
+    /// step, and so works out only those parts of the event that it needs.
+    #[inline(never)]
+    pub(crate) fn record<'a>(&self, event: &impl Fn() -> Event<'a>) {
+        self.counters.lock().record(event);
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {

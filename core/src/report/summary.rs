@@ -187,8 +187,9 @@ impl core::ops::AddAssign for Assumed {
 impl Stopwatch {
     #[inline(always)]
     pub(crate) fn record(&mut self, time: Duration) {
-        self.histogram.record(crate::clock::nanos(time));
-        self.total_nanos += time.as_nanos();
+        let time = crate::clock::nanos(time);
+        self.histogram.record(time);
+        self.total_nanos += u128::from(time);
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {

@@ -39,17 +39,13 @@ pub(super) struct Tree {
 }
 
 impl Tree {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub(super) fn record(&mut self, event: &Event<'_>) {
-        let can_be_root = event.is_nested_run && !event.kind.is_empty();
-        let is_news = matches!(event.step, Step::Queued | Step::Settled { .. });
-        if is_news && (can_be_root || !self.open.is_empty()) {
-            self.follow(*event, can_be_root);
-        }
+    #[inline]
+    pub(super) fn has_open_tasks(&self) -> bool {
+        !self.open.is_empty()
     }
 
-    #[inline(never)]
-    fn follow(&mut self, event: Event<'_>, can_be_root: bool) {
+    pub(super) fn record(&mut self, event: &Event<'_>) {
+        let can_be_root = event.is_nested_run && !event.kind.is_empty();
         match event.step {
             Step::Queued => {
                 let position = match event.parent.and_then(|parent| self.open.get(&parent)) {

@@ -4,14 +4,12 @@
 use alloc::vec::Vec;
 use core::task::{Poll, ready};
 
-use super::Policy;
 use super::attempt::{AttemptState, End};
+use super::gates::Gates;
 use super::machine::Machine;
 use crate::clock::NEVER;
 use crate::gate::{Ending, Entry, GateHandle, Holds, Outcome, Pass, Refusal, Request};
-use crate::seldom::cold_path;
 use crate::sync::Mutex;
-use crate::task::Spec;
 use crate::tree::{Capacity, Holding, Loan};
 use crate::{FailureKind, Usage};
 
@@ -19,64 +17,6 @@ pub(super) enum Admission {
     Proceed,
     /// The task has given up the lead of a shared read, and must look that up again.
     LookAgain,
-}
-
-/// A task's gates, by position: its own, then the runner's, then the runner's pacers.
-#[derive(Clone, Copy)]
-pub(super) struct Gates<'a> {
-    spec: &'a Spec,
-    policy: &'a Policy,
-    /// Whether none of the runner's gates judges services.
-    needs_pacer: bool,
-}
-
-impl<'a> Gates<'a> {
-    #[inline(always)]
-    pub(super) fn at(self, mut position: usize) -> &'a GateHandle {
-        if let Some(first) = &*self.spec.gate {
-            cold_path();
-            let Some(later) = position.checked_sub(1) else { return first };
-            match self.spec.more_gates().get(later) {
-                Some(gate) => return gate,
-                None => position = later - self.spec.more_gates().len(),
-            }
-        }
-        let Policy { gates, pacers, .. } = self.policy;
-        gates.get(position).unwrap_or_else(|| &pacers[position - gates.len()])
-    }
-
-    /// The first gate from `from` on that applies to this `route` of the task, with its position.
-    #[inline(always)]
-    fn next(self, route: usize, from: usize) -> Option<(usize, &'a GateHandle)> {
-        let Self { spec, policy, needs_pacer } = self;
-        let mut own_count = 0;
-        if spec.gate.is_some() {
-            cold_path();
-            own_count = 1 + spec.more_gates().len();
-            if from < own_count {
-                return Some((from, self.at(from)));
-            }
-        }
-        let mut position = from;
-        while let Some(gate) = policy.gates.get(position - own_count) {
-            if own_count == 0 || !spec.gates().any(|own| own.is(gate)) {
-                return Some((position, gate));
-            }
-            position += 1;
-        }
-        if !needs_pacer || (own_count > 0 && spec.gates().any(|gate| gate.services().is_some())) {
-            return None;
-        }
-        let pacer = route.min(policy.pacers.len().checked_sub(1)?);
-        let position = own_count + policy.gates.len() + pacer;
-        (from <= position).then(|| (position, &policy.pacers[pacer]))
-    }
-
-    /// The gates that apply to this `route` of the task.
-    pub(super) fn all(self, route: usize) -> impl Iterator<Item = &'a GateHandle> {
-        core::iter::successors(self.next(route, 0), move |(at, _)| self.next(route, at + 1))
-            .map(|(_, gate)| gate)
-    }
 }
 
 impl AttemptState {
@@ -102,7 +42,8 @@ impl AttemptState {
 impl Machine<'_> {
     #[inline(always)]
     pub(super) fn gates(&self) -> Gates<'_> {
-        Gates { spec: &self.task.spec, policy: &self.run.policy, needs_pacer: self.run.needs_pacer }
+        let (spec, route) = (&self.task.spec, self.task.route);
+        Gates { spec, route, policy: &self.run.policy, needs_pacer: self.run.needs_pacer }
     }
 
     /// Gets a lane and a pass from every gate. After a refusal the caller must
@@ -130,22 +71,51 @@ impl Machine<'_> {
         if self.task.spec.nested {
             return Ok(true);
         }
+        match self.take_free_permits(attempt, 0) {
+            None => Ok(true),
+            Some(position) => self.cold().ask_gates_from(attempt, position),
+        }
+    }
+
+    /// Passes the resources that have permits free, which takes no [`Request`]. It returns the position
+    /// of the first gate that has to be asked.
+    #[inline(always)]
+    fn take_free_permits(&self, attempt: &mut AttemptState, from: usize) -> Option<usize> {
         // An attempt that has passes or loans already, or may borrow, needs more than a free permit.
-        let is_fresh = attempt.waiting.is_none() && !self.run.is_inside_holder;
-        let (mut from, is_automatic) = (0, self.run.terms.is_automatic);
-        while let Some((position, gate)) = self.gates().next(self.task.route, from) {
-            from = position + 1;
-            let resource = gate.resource().filter(|_| is_fresh);
-            if let Some(pass) = resource.and_then(|it| it.try_enter(gate.weight(), is_automatic)) {
-                attempt.passes.push((position, pass));
-            } else if !self.cold().ask_gate(attempt, position)? {
+        if attempt.waiting.is_some() || self.run.is_inside_holder || self.run.terms.is_automatic {
+            return self.gates().find(from, |_, _| true);
+        }
+        self.gates().find(
+            from,
+            #[inline(always)]
+            |position, gate| match gate.resource().and_then(|it| it.try_enter(gate.weight(), false))
+            {
+                Some(pass) => {
+                    attempt.passes.push((position, pass));
+                    false
+                }
+                None => true,
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn ask_gates_from(
+        &mut self,
+        attempt: &mut AttemptState,
+        first: usize,
+    ) -> Result<bool, Refusal> {
+        let mut next = Some(first);
+        while let Some(position) = next {
+            if !self.ask_gate(attempt, position)? {
                 return Ok(false);
             }
+            next = self.take_free_permits(attempt, position + 1);
         }
         Ok(true)
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn ask_gate(&mut self, attempt: &mut AttemptState, position: usize) -> Result<bool, Refusal> {
         if attempt.has_pass(position) {
             return Ok(true);
@@ -256,7 +226,7 @@ impl Machine<'_> {
             return true;
         }
         let end = End::new(Ending::NotStarted, self.recent());
-        self.leave_gate(attempt, (position, pass), end, &[]);
+        self.leave_gate(attempt, (position, pass), &end, &[]);
         false
     }
 
@@ -286,7 +256,7 @@ impl Machine<'_> {
 
     /// Gives every pass back at the end of an attempt.
     #[inline(always)]
-    pub(super) fn leave_gates(&mut self, attempt: &mut AttemptState, end: End) {
+    pub(super) fn leave_gates(&mut self, attempt: &mut AttemptState, end: &End) {
         if attempt.node.is_some() || !attempt.loans.is_empty() {
             return self.cold().leave_gates_and_tree(attempt, end);
         }
@@ -304,7 +274,7 @@ impl Machine<'_> {
     }
 
     #[cold]
-    fn leave_gates_and_tree(&mut self, attempt: &mut AttemptState, end: End) {
+    fn leave_gates_and_tree(&mut self, attempt: &mut AttemptState, end: &End) {
         let lent_out = self.close_node(attempt);
         while let Some(pass) = attempt.passes.pop() {
             self.leave_gate(attempt, pass, end, &lent_out);
@@ -321,7 +291,7 @@ impl Machine<'_> {
             let position = attempt.passes[index].0;
             if !keeps(position, self.gates().at(position)) {
                 let (pass, now) = (attempt.passes.remove(index), self.recent());
-                self.leave_gate(attempt, pass, End::new(Ending::NotStarted, now), &[]);
+                self.leave_gate(attempt, pass, &End::new(Ending::NotStarted, now), &[]);
             }
         }
     }
@@ -331,7 +301,7 @@ impl Machine<'_> {
         &self,
         attempt: &mut AttemptState,
         (position, pass): (usize, Pass),
-        end: End,
+        end: &End,
         lent_out: &[Holding],
     ) {
         let gate = self.gates().at(position);
@@ -348,8 +318,8 @@ impl Machine<'_> {
 
     /// What the gates and the journal are all told of an attempt that has ended.
     #[inline(always)]
-    pub(super) fn outcome<'a>(&'a self, attempt: &'a AttemptState, end: End) -> Outcome<'a> {
-        let End { ending, now, jitter, trouble } = end;
+    pub(super) fn outcome<'a>(&'a self, attempt: &'a AttemptState, end: &End) -> Outcome<'a> {
+        let End { ending, now, jitter, trouble } = *end;
         let notes = attempt.notes.as_deref();
         let reported = notes.and_then(|notes| notes.usage.as_ref());
         let usage = match (ending, reported) {

@@ -44,7 +44,7 @@ pub(super) struct AttemptState {
     expiry: Expiry,
     expires: Nanos,
     pub(super) notes: Option<Box<Notes>>,
-    /// Each with the position of its gate; see [`Gates`](super::admission::Gates).
+    /// Each with the position of its gate; see [`Gates`](super::gates::Gates).
     pub(super) passes: SmallVec<[(usize, Pass); 3]>,
     pub(super) loans: Vec<Loan>,
     /// Present from the first gate that it has to wait at until it starts.
@@ -70,8 +70,8 @@ enum Expiry {
     Exact,
 }
 
-/// How and when an attempt ended.
-#[derive(Clone, Copy)]
+/// How and when an attempt ended. It is passed by reference, since a copy of small fields that were
+/// just written stalls the processor.
 pub(super) struct End {
     pub(super) ending: Ending,
     pub(super) now: Nanos,
@@ -201,7 +201,7 @@ impl Machine<'_> {
         let failure = match polled {
             Ok(Poll::Ready(Ok(()))) => {
                 let now = self.now();
-                self.end_attempt(attempt, End::new(Ending::Answered, now));
+                self.end_attempt(attempt, &End::new(Ending::Answered, now));
                 self.note_success(attempt.started);
                 return Poll::Ready(Ok(()));
             }
@@ -319,7 +319,7 @@ impl Machine<'_> {
         // A runner with no clock cannot wait for a service, and so does not judge one.
         let trouble =
             Trouble::of(failure.kind(), failure.verdict()).filter(|_| self.run.policy.timed);
-        self.end_attempt(attempt, End { ending, now, jitter, trouble });
+        self.end_attempt(attempt, &End { ending, now, jitter, trouble });
         if let Ending::Throttled(wait) = ending {
             self.emit(|| Step::Throttled { wait });
             if let Some(hedge) = self.task.spec.hedge() {
@@ -363,13 +363,13 @@ impl Machine<'_> {
         }
         self.cut_short(attempt);
         let now = if self.run.is_dropped { attempt.started } else { self.now() };
-        self.end_attempt(attempt, End::new(Ending::CutShort, now));
+        self.end_attempt(attempt, &End::new(Ending::CutShort, now));
     }
 
     /// Tells the gates and the observers how an attempt ended, and adds up what it used.
     #[inline(always)]
-    fn end_attempt(&mut self, attempt: &mut AttemptState, end: End) {
-        let End { ending, now, .. } = end;
+    fn end_attempt(&mut self, attempt: &mut AttemptState, end: &End) {
+        let End { ending, now, .. } = *end;
         let time = now.saturating_sub(attempt.started);
         self.task.record.ran = self.task.record.ran.saturating_add(time);
         self.leave_gates(attempt, end);

@@ -82,7 +82,7 @@ impl Machine<'_> {
 
     /// Tells the journal what the gates have been told of an attempt's usage.
     #[cold]
-    pub(super) fn end_journaled_attempt(&self, attempt: &AttemptState, end: End) {
+    pub(super) fn end_journaled_attempt(&self, attempt: &AttemptState, end: &End) {
         // The tasks of a nested run are counted one by one.
         let Some(journal) = self.run.journal.as_ref().filter(|_| !self.task.spec.nested) else {
             return;

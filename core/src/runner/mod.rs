@@ -11,6 +11,7 @@ mod automatic;
 mod builder;
 mod concurrency;
 mod event;
+mod gates;
 mod hedging;
 mod job;
 mod journal;

@@ -96,7 +96,7 @@ impl Policy {
         outer.reports.iter().for_each(|report| self.add_report(report));
         // An inner run finds its tenant's gates itself, since it may have another tenant.
         let named = &outer.gates[..outer.gates.len() - outer.tenant_gates];
-        for gate in task.gates().chain(named) {
+        for gate in task.gates.iter().chain(named) {
             if !self.has_gate(gate) {
                 self.gates.push(gate.clone());
             }

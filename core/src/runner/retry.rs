@@ -134,7 +134,7 @@ impl Machine<'_> {
             return false;
         }
         let throttled_at = self.task.extras().failures.throttled_at.take();
-        let service = self.gates().all(self.task.route).find(|gate| gate.services().is_some());
+        let service = self.gates().all().find(|gate| gate.services().is_some());
         if let (Some(at), Some(service)) = (throttled_at, service) {
             let (gate, time) = (service.gate().name(), self.run.latest.saturating_sub(at));
             self.emit(|| Step::Waited { gate, time: Duration::from_nanos(time) });
@@ -145,7 +145,7 @@ impl Machine<'_> {
 
     /// Whether later tasks may fare better: they call another host, or show whose fault it is.
     fn waits_without_lane(&self, failure: &Failure<()>) -> bool {
-        let is_keyed = self.task.spec.gates().any(|gate| gate.description().is_keyed);
+        let is_keyed = self.task.spec.gates.iter().any(|gate| gate.description().is_keyed);
         self.run.policy.concurrency > 1 && (is_keyed || Fault::of(failure.verdict()).is_some())
     }
 

@@ -149,15 +149,17 @@ impl<C: Clock<Sleep = Z>, Z: Future<Output = ()>, P: Plan> Schedule for Run<C, Z
         if self.alarm.clock.poll_turn(cx).is_pending() {
             return Err(Dry::Pending);
         }
-        let next = self.plan.next(self.table.vacancy(lane), cx);
-        match next {
-            Ok(_) => {
+        match self.plan.next(self.table.vacancy(lane), cx) {
+            Ok(job) => {
                 self.table.run.concurrency.add_job();
                 self.table.run.count_pulled();
+                Ok(job)
             }
-            Err(dry) => self.table.run.input = Some(dry),
+            Err(dry) => {
+                self.table.run.input = Some(dry);
+                Err(dry)
+            }
         }
-        next
     }
 
     #[cfg_attr(not(debug_assertions), inline(always))]

@@ -106,7 +106,8 @@ impl Machine<'_> {
         let (spec, policy) = (&mut self.task.spec, &*self.run.policy);
         let Some(name) = spec.service().filter(|_| policy.timed && !spec.nested) else { return };
         // A service is the same for all keys, where the task has a resource that they share.
-        let resources = spec.gates().chain(&policy.gates).filter(|gate| gate.services().is_some());
+        let resources =
+            spec.gates.iter().chain(&policy.gates).filter(|gate| gate.services().is_some());
         let resource = resources.min_by_key(|gate| gate.description().is_keyed);
         let Some(home) = resource.or(policy.pacers.first()).and_then(GateHandle::services) else {
             return;
@@ -122,7 +123,7 @@ impl Machine<'_> {
                 gate
             }
         };
-        spec.add_first_gate(gate);
+        spec.gates.add_first(gate);
     }
 
     /// Whether the task has the gate of a named service, so that its other gates do not judge it.
@@ -142,7 +143,7 @@ impl Machine<'_> {
         let (history, run) = (self.task.extras().failures.history, &*self.run);
         let (patience, estimate) = (run.terms.patience(), self.task.spec.estimate());
         let awaits_evidence = patience.is_long(run.latest) && run.has_more_input();
-        let judgements = self.gates().all(self.task.route).filter_map(|gate| {
+        let judgements = self.gates().all().filter_map(|gate| {
             let service = gate.services().filter(|it| it.is_named() == self.names_service())?;
             let (ended, size) = (run.latest, Size::of(estimate, gate.weight() as usize));
             let case = Case { fault, started, ended, size, retries, patience, awaits_evidence };

@@ -6,6 +6,7 @@ use core::time::Duration;
 
 use crate::clock::Nanos;
 use crate::pool::Fallible;
+use crate::seldom::Seldom;
 use crate::work::Notes;
 use crate::{Failure, Name, Usage};
 
@@ -34,14 +35,14 @@ pub(crate) struct Record {
     pub(crate) attempts: u64,
     pub(crate) ran: Nanos,
     pub(crate) queued: Nanos,
-    pub(crate) notes: Option<Box<Notes>>,
+    pub(crate) notes: Seldom<Box<Notes>>,
 }
 
 impl Record {
     #[inline(always)]
     pub(crate) fn take(&mut self, name: Name) -> Self {
         let Self { index, attempts, ran, queued, .. } = *self;
-        Self { name, index, attempts, ran, queued, notes: self.notes.take() }
+        Self { name, index, attempts, ran, queued, notes: core::mem::take(&mut self.notes) }
     }
 
     /// Makes a record that has been [taken](Self::take) that of a new task.
@@ -53,12 +54,12 @@ impl Record {
     /// Adds a later stage, whose name it takes, and gives its result.
     #[inline]
     pub(crate) fn add<T, E>(&mut self, settled: Settled<T, E>) -> Result<T, Failure<E>> {
-        let Settled { record: stage, result } = settled;
+        let Settled { record: mut stage, result } = settled;
         self.name = stage.name;
         self.attempts += stage.attempts;
         self.ran = self.ran.saturating_add(stage.ran);
         self.queued = self.queued.saturating_add(stage.queued);
-        self.add_notes(stage.notes);
+        self.add_notes(stage.notes.take());
         result
     }
 
@@ -83,7 +84,7 @@ impl Record {
         if let Some(earlier) = self.notes.take() {
             later.follow(earlier);
         }
-        self.notes = Some(later);
+        *self.notes = Some(later);
     }
 }
 

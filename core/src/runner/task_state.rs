@@ -151,7 +151,7 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn emit<'a>(&self, step: impl FnOnce() -> Step<'a>) {
+    pub(super) fn emit<'a>(&self, step: impl Fn() -> Step<'a>) {
         if self.run.is_observed {
             cold_path();
             self.run.tell_observers(self.task, self.lane, step);
@@ -160,18 +160,14 @@ impl Machine<'_> {
 }
 
 impl RunState {
-    /// It is compiled for each kind of step, and so keeps only what a report does with that one.
     #[inline(never)]
-    fn tell_observers<'a>(&self, task: &TaskState, lane: usize, step: impl FnOnce() -> Step<'a>) {
-        let step = step();
+    fn tell_observers<'a>(&self, task: &TaskState, lane: usize, step: impl Fn() -> Step<'a>) {
+        let event = || self.event(task, step());
         for report in &self.policy.reports {
-            report.record(
-                #[inline(always)]
-                || self.event(task, step),
-            );
+            report.record(&event);
         }
         if self.journal.is_some() || !self.policy.observers.is_empty() {
-            self.pass_on(lane, &self.event(task, step), &task.spec);
+            self.pass_on(lane, &event(), &task.spec);
         }
     }
 
@@ -189,7 +185,7 @@ impl RunState {
         }
     }
 
-    #[inline(never)]
+    #[inline]
     fn pass_on(&self, lane: usize, event: &Event<'_>, spec: &Spec) {
         if let Some(journal) = &*self.journal {
             journal.observe(lane, event, spec);

@@ -246,10 +246,9 @@ impl<I: Input<Item = Item>, Item, S: Stages<Item, Exit: Join<S::Value>>> Plan fo
 
     #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self, _lane: Vacancy<'_>, cx: &mut Context<'_>) -> Next<Self::Job> {
-        self.items.next(cx).map(|item| Journey {
-            trail: Trail::new(self.keep.map(|clone| clone(&item))),
-            job: S::begin(item),
-        })
+        let item = self.items.next(cx)?;
+        let kept = self.keep.map(|clone| clone(&item));
+        Ok(Journey { trail: Trail::new(kept), job: S::begin(item) })
     }
 
     #[inline(never)]

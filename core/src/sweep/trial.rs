@@ -112,7 +112,7 @@ impl<'a, C: Clock, F, A> Bench<'a, C, F, A> {
         if let Some(gate) = policy.gates.iter().find(|gate| gate.services().is_some()) {
             return Err(inherited(gate));
         }
-        let named = units.iter().flat_map(|unit| unit.spec.gates());
+        let named = units.iter().flat_map(|unit| unit.spec.gates.iter());
         let mut pacing: Vec<GateHandle> =
             named.filter(|gate| gate.services().is_some()).cloned().collect();
         pacing.sort_unstable_by_key(address);

@@ -102,7 +102,7 @@ impl<W> Task<W> {
     /// For a [nested run](crate::Batch::into_task), those are the attempts inside it.
     #[inline]
     pub fn using(mut self, gate: impl AsRef<GateHandle>) -> Self {
-        gate.as_ref().lineage().for_each(|gate| self.spec.add_gate(gate.clone()));
+        self.spec.gates.add(gate.as_ref());
         self
     }
 

@@ -9,6 +9,7 @@ mod fallback;
 mod hedge;
 mod leaf;
 mod lookup;
+mod own_gates;
 mod spec;
 pub mod work;
 

@@ -3,9 +3,10 @@
 use alloc::{boxed::Box, vec::Vec};
 use core::mem::{self, ManuallyDrop};
 
+use super::own_gates::OwnGates;
 use super::{Backoff, Hedge};
 use crate::clock::Nanos;
-use crate::gate::{Earmark, GateHandle, Label};
+use crate::gate::{Earmark, Label};
 use crate::seldom::Seldom;
 use crate::{FailureKind, Name, Usage};
 
@@ -16,8 +17,7 @@ pub(crate) struct Spec {
     pub(crate) kind: &'static str,
     pub(crate) retries: Option<u32>,
     pub(crate) timeout: Option<Nanos>,
-    /// The first gate is inline, so that naming one costs no allocation.
-    pub(crate) gate: Seldom<GateHandle>,
+    pub(crate) gates: OwnGates,
     /// Made by `once`: never repeated, hedged or shared.
     pub(crate) once: bool,
     /// A whole run: it has no retries, timeout or gates of its own, and stops itself.
@@ -40,7 +40,6 @@ pub(crate) struct Spec {
 /// The settings that most tasks do without, model calls among them.
 #[derive(Debug, Default)]
 pub(crate) struct RareSettings {
-    pub(crate) more_gates: Vec<GateHandle>,
     /// Whether it is a nested task that is attempted again when its value is rejected.
     pub(crate) is_revisable: bool,
     /// With what is to be left in it.
@@ -78,49 +77,20 @@ impl Spec {
                 $(_ = ManuallyDrop::new(mem::replace(&mut self.$field, $field));)*
             };
         }
-        put!(name kind retries timeout gate once nested has_lookup is_journaled is_metered is_bound
+        put!(name kind retries timeout gates once nested has_lookup is_journaled is_metered is_bound
             is_prepared estimate service rare);
     }
 
     /// Drops the gates and all else that is shared, once the task has settled.
     #[inline(always)]
     pub(crate) fn release(&mut self) {
-        self.gate.clear();
+        self.gates.clear();
         self.service.clear();
         self.rare.clear();
     }
 
     pub(crate) fn rare_mut(&mut self) -> &mut RareSettings {
         self.rare.get_or_insert_default()
-    }
-
-    /// Puts a new gate ahead of the others, so that it is asked first.
-    pub(crate) fn add_first_gate(&mut self, gate: GateHandle) {
-        if let Some(second) = self.gate.replace(gate) {
-            self.rare_mut().more_gates.insert(0, second);
-        }
-    }
-
-    /// Naming a gate again only changes its weight.
-    #[inline]
-    pub(crate) fn add_gate(&mut self, gate: GateHandle) {
-        if self.gate.as_ref().is_none_or(|first| first.is(&gate)) {
-            *self.gate = Some(gate);
-        } else {
-            let more = &mut self.rare_mut().more_gates;
-            more.retain(|known| !known.is(&gate));
-            more.push(gate);
-        }
-    }
-
-    #[inline]
-    pub(crate) fn more_gates(&self) -> &[GateHandle] {
-        self.rare.as_ref().map_or(&[], |rare| &rare.more_gates)
-    }
-
-    #[inline]
-    pub(crate) fn gates(&self) -> impl Iterator<Item = &GateHandle> {
-        self.gate.iter().chain(self.more_gates())
     }
 
     /// Whether it would rather turn to a fallback than be held back by throttling.

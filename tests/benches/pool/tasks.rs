@@ -3,10 +3,12 @@
 use std::cell::Cell;
 use std::future::ready;
 use std::hint::black_box;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
-use fanlane::{Report, Resource, Runner, Settled, task};
+use fanlane::{Clock, Name, Report, Resource, Runner, Settled, task};
 use futures::{FutureExt, StreamExt};
 use roughage::AsyncPipeline;
 use tokio::sync::Semaphore;
@@ -58,6 +60,32 @@ impl PartialEq<Vec<u64>> for Outcomes {
     fn eq(&self, answers: &Vec<u64>) -> bool {
         self.0.iter().map(Settled::result).eq(answers.iter().map(Ok))
     }
+}
+
+/// The least that a runner's outcome holds: the result, the task's name, its index and a time.
+struct Timed(Vec<(Result<u64, ()>, Name, usize, Duration)>);
+
+impl PartialEq<Vec<u64>> for Timed {
+    fn eq(&self, answers: &Vec<u64>) -> bool {
+        self.0.iter().map(|(result, ..)| *result).eq(answers.iter().copied().map(Ok))
+    }
+}
+
+/// What no runner can beat: plain `map`, with a permit, one reading of the clock and an outcome for each
+/// job. It has no retries, timeouts or waits.
+async fn floor<W: Wait>(
+    inputs: &[u64],
+    lanes: usize,
+) -> Vec<(Result<u64, ()>, Name, usize, Duration)> {
+    let in_use = &AtomicUsize::new(0);
+    let job = |(index, &input)| async move {
+        in_use.fetch_add(1, Acquire);
+        let result = call::<W, 0>(input).await;
+        let ended = fanlane_tokio::TokioClock.now();
+        in_use.fetch_sub(1, Release);
+        (result, Name::from("job"), index, ended)
+    };
+    fanlane::map(inputs.iter().enumerate(), lanes, job).await
 }
 
 /// The three forms of the batch `$batch`, beside the peers that `$peers` adds for a `Gather`.
@@ -134,6 +162,9 @@ fn parallel<W: Wait, const BYTES: usize>(
                 .form("observed", || run(&observed))
                 .form("reported", || run(&reported));
             helpers!(row, InOrder).goal(2.0);
+            let floor = || Timed(tokio.block_on(floor::<W>(&inputs, lanes)));
+            let row = bench.row(format!("{work} floor {count}x{lanes}"), count, answers.clone());
+            helpers!(row.ours(floor), InOrder).goal(3.0);
         }
         forms!(
             bench,
