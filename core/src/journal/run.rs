@@ -50,6 +50,8 @@ struct Lane {
     is_listed: bool,
     /// The slot of the task's current route.
     slot: Option<Slot>,
+    /// That with which the slot was taken.
+    origin: Option<super::Origin>,
     /// The entries that will say how its earlier routes failed.
     routes_left: Vec<(FailureKind, Put)>,
 }
@@ -190,6 +192,7 @@ impl RunJournal {
             self.items(lane).for_each(|item| item.note_miss());
         }
         lane.slot = Some(slot).filter(|_| visit.fell_back.is_none());
+        lane.origin = visit.place.origin(slot.key);
         // A ticket that covers both routes keeps the fallback's result in its own slot.
         lane.routes_left.retain(|(_, put)| put.slot != outermost);
         // Those routes' replies were paid for, so they are not asked again even if this one fails.
@@ -201,7 +204,7 @@ impl RunJournal {
     pub(crate) fn leave_route(&self, lane: usize, name: &Name, cause: FailureKind) {
         let lane = &mut self.lanes.lock()[lane];
         if let Some(slot) = lane.slot.take().filter(|_| !self.is_replay) {
-            let (value, origin) = (format!("{cause:?}"), self.place(lane, name).origin(slot.key));
+            let (value, origin) = (format!("{cause:?}"), lane.origin);
             let entry = Entry { state: State::FellBack, value, origin };
             lane.routes_left.push((cause, Put::new(self.session.id, slot, name, entry)));
         }
