@@ -327,14 +327,21 @@ impl Machine<'_> {
             }
         }
         let mut output: Option<String> = None;
-        let (kind, reason) = (failure.kind(), failure.reason());
-        let feedback = Feedback { kind, reason, spec: &mut self.task.spec, output: &mut output };
-        ignoring_panic(|| self.work.signal(&mut Signal::Failed(feedback)));
+        self.tell_failure(&failure, &mut output);
         let failure = match output {
             Some(output) => failure.with_output(output),
             None => failure,
         };
         failure.after(self.task.take_last_failure(), false)
+    }
+
+    /// Tells the work of a failure. It may leave the attempt's raw output in `output`.
+    pub(super) fn tell_failure(&mut self, failure: &Failure<()>, output: &mut Option<String>) {
+        let (kind, reason) = (failure.kind(), failure.reason());
+        let may_have_happened = self.task.may_have_happened();
+        let feedback =
+            Feedback { kind, reason, may_have_happened, spec: &mut self.task.spec, output };
+        ignoring_panic(|| self.work.signal(&mut Signal::Failed(feedback)));
     }
 
     /// Drops the future of a running attempt, whose usage is then unknown.

@@ -3,9 +3,8 @@
 use super::Step;
 use super::attempt::{AttemptState, End};
 use super::machine::Machine;
-use super::panics::ignoring_panic;
 use crate::journal::LookupState;
-use crate::work::{Feedback, Lookup, Signal};
+use crate::work::Lookup;
 use crate::{Failure, FailureKind, Usage};
 
 /// A task has a few places to look at most. Work of the caller's own may offer one value for ever.
@@ -41,7 +40,16 @@ impl Machine<'_> {
                 if failure.kind() == FailureKind::Invalid && *rejections < MOST_REJECTIONS =>
             {
                 *rejections += 1;
-                self.tell_rejection(failure);
+                // The work hears of it as of an attempt's, so a model is asked to mend its reply.
+                self.tell_failure(failure, &mut None);
+                None
+            }
+            // A kept error leads where it did when it came.
+            Lookup::Found(Err(ref failure)) if failure.kind() == FailureKind::Error => {
+                let Some(position) = self.task.spec.fallback_for(FailureKind::Error) else {
+                    return Some(found);
+                };
+                self.turn_to_fallback(position, FailureKind::Error);
                 None
             }
             Lookup::Found(_) => Some(found),
@@ -61,13 +69,6 @@ impl Machine<'_> {
                 })
             }
         }
-    }
-
-    /// The work hears of it as of an attempt's, so that a model is asked to mend its kept reply.
-    fn tell_rejection(&mut self, failure: &Failure<()>) {
-        let (kind, reason) = (failure.kind(), failure.reason());
-        let feedback = Feedback { kind, reason, spec: &mut self.task.spec, output: &mut None };
-        ignoring_panic(|| self.work.signal(&mut Signal::Failed(feedback)));
     }
 
     /// Reports the call that a replay does not make.

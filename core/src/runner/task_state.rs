@@ -101,12 +101,13 @@ impl TaskState {
         self.extras.as_ref().map_or(&[], |extras| &extras.leads)
     }
 
+    pub(super) fn may_have_happened(&self) -> bool {
+        self.extras.as_ref().is_some_and(|it| it.may_have_happened || it.has_inner_effects)
+    }
+
     #[cold]
     fn name_failure(&self, failure: Failure<()>) -> Failure<()> {
-        let extras = self.extras.as_ref();
-        let may_have_happened =
-            extras.is_some_and(|it| it.may_have_happened || it.has_inner_effects);
-        failure.of_task(&self.spec.name, may_have_happened)
+        failure.of_task(&self.spec.name, self.may_have_happened())
     }
 
     pub(super) fn take_last_failure(&mut self) -> Option<Failure<()>> {

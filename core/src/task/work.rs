@@ -295,6 +295,7 @@ impl Preparation<'_> {
 pub struct Feedback<'a> {
     pub(crate) kind: FailureKind,
     pub(crate) reason: Option<&'a str>,
+    pub(crate) may_have_happened: bool,
     pub(crate) spec: &'a mut Spec,
     pub(crate) output: &'a mut Option<String>,
 }
@@ -308,6 +309,11 @@ impl Feedback<'_> {
     /// The failure's reason, such as a validator's complaint.
     pub fn reason(&self) -> Option<&str> {
         self.reason
+    }
+
+    /// Whether the task's side effect [may have happened](Failure::may_have_happened) by now.
+    pub fn may_have_happened(&self) -> bool {
+        self.may_have_happened
     }
 
     /// Puts the raw output on the failure, for [`Failure::output`].

@@ -138,8 +138,7 @@ impl<K: Code<Call = Fut>, Fut: Future<Output = Returned>> Work for CallWork<'_, 
             Signal::Abort { .. } => this.running.set(None),
             // The turns that follow build on the words for a failure, so those are kept too.
             Signal::Failed(failed) if matches!(failed.kind(), Error | Timeout | Panic) => {
-                let may_have_happened = !this.tool.is_repeatable && failed.kind() != Error;
-                let text = explain(failed.kind(), failed.reason(), may_have_happened);
+                let text = explain(failed.kind(), failed.reason(), failed.may_have_happened());
                 propose(this.ticket, &Told::error(text, this.member.role.limits.result_bytes));
             }
             _ => {}
