@@ -25,7 +25,9 @@ fuzz_target!(|reply: &str| {
     let Ok(strict @ (Value::Array(_) | Value::Object(_))) = serde_json::from_str(reply) else {
         return;
     };
-    let may_be_latex = reply.contains("\\b") || reply.contains("\\f");
+    let may_be_latex = reply.as_bytes().windows(3).any(|bytes| {
+        matches!(bytes, [b'\\', b'b' | b'f' | b'n' | b'r' | b't', next] if next.is_ascii_alphabetic())
+    });
     if may_be_latex && any.is_err() {
         return;
     }

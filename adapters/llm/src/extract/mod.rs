@@ -2,14 +2,16 @@
 //!
 //! [`scan`] walks the prose and lists the candidates, which [`rewrite`] has turned into strict
 //! JSON. [`choose`] offers each to the [`wanted`] type, through serde_json under the checks of
-//! [`strict`].
+//! [`strict`] and [`probe`].
 
 mod choose;
 mod error;
 mod fence;
 mod keys;
+mod latex;
 mod lex;
 mod marker;
+mod probe;
 mod prose;
 pub(crate) mod reasoning;
 mod rewrite;
@@ -48,9 +50,7 @@ pub(crate) const MAX_DEPTH: u32 = 127;
 ///   that value.
 /// - Slips with one meaning are accepted: trailing commas, comments, single quotes, bare keys,
 ///   `True`, `False` and `None`, and raw line breaks and tabs in a string.
-/// - Nothing is coerced or completed, and an array is not a struct. The exception is in the fields
-///   that serde buffers before it knows their type (`untagged`, `tag` and `flatten`), where serde
-///   alone decides what fits.
+/// - Nothing is coerced or completed, and an array is not a struct.
 ///
 /// ```
 /// use fanlane_llm::{ExtractError, extract};
@@ -78,8 +78,15 @@ pub(crate) const MAX_DEPTH: u32 = 127;
 ///   unless the answer follows it.
 /// - A key with two different values is refused, also in a field that `T` ignores. The inside of a
 ///   `RawValue` is not checked.
-/// - `\b` or `\f` before a letter is refused, as in LaTeX's `\frac`. LaTeX that starts like a
-///   common escape, such as `\times` or `\nabla`, is read as that escape.
+/// - Unescaped LaTeX is refused: `\b` or `\f` before any letter, and `\t`, `\n` or `\r` where it
+///   starts a common command, such as `\times`, `\nabla` or `\right`. A command that could as well
+///   be a tab or a line break before a word, such as `\nu` or `\to`, counts only where the text
+///   around it is a formula, as in `$h\nu$` or `x \to 0`.
+/// - A type with `tag`, `untagged` or `flatten` in it is deserialized several times, with parts of
+///   the value replaced, to learn where it has structs. That misses a struct with its own
+///   `expecting`, and stops after reading a million values and 16 more for each byte. Where an
+///   untagged enum has a struct and also a list or a map in one place, the order of its variants
+///   decides, as it does in serde.
 ///
 /// # Reasoning
 ///
@@ -109,7 +116,8 @@ pub fn extract<T: DeserializeOwned>(reply: &str) -> Result<T, ExtractError> {
     if is_bracketed && reply.len() <= MAX_BYTES {
         let watch = strict::Watch::default();
         if let Ok(value) = strict::read(reply, &watch) {
-            if !watch.suspects_repeated_key() && !watch.suspects_latex() {
+            let may_have_latex = watch.saw_escape() && latex::may_be_in(reply);
+            if !watch.suspects_repeated_key() && !may_have_latex {
                 return Ok(value);
             }
         }

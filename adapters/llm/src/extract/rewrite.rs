@@ -3,6 +3,7 @@
 use alloc::string::String;
 
 use super::MAX_DEPTH;
+use super::latex;
 use super::lex::{Bracket, Lexer, Token, byte_after, skip_plain, skip_while};
 use super::marker::Marker;
 
@@ -223,7 +224,8 @@ fn is_bare_key(word: &str) -> bool {
 /// Appends a quoted string as JSON, unless it has an escape or a control character of no one
 /// meaning, such as the `\d` of a path or a pattern, or the `\f` of LaTeX's `\frac`.
 pub(super) fn push_string(source: &str, json: &mut String) -> Option<()> {
-    let mut rest = &source[1..source.len() - 1];
+    let text = &source[1..source.len() - 1];
+    let mut rest = text;
     json.push('"');
     loop {
         let run = skip_plain(rest.as_bytes(), 0, b'"');
@@ -236,7 +238,7 @@ pub(super) fn push_string(source: &str, json: &mut String) -> Option<()> {
             [b'\r', ..] => (1, "\\r"),
             [b'\t', ..] => (1, "\\t"),
             [b'\\', b'\'', ..] => (2, "'"),
-            [b'\\', b'b' | b'f', letter, ..] if letter.is_ascii_alphabetic() => return None,
+            [b'\\', ..] if latex::is_at(text.as_bytes(), text.len() - rest.len()) => return None,
             [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => (2, &rest[..2]),
             [b'\\', b'u', hex @ ..] if hex.get(..4)?.iter().all(u8::is_ascii_hexdigit) => {
                 (6, &rest[..6])

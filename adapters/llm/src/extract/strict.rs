@@ -1,8 +1,9 @@
 //! serde_json with more checks at every depth: an array is not a struct, nor is an object with
-//! none of its keys, and a repeated key or unescaped LaTeX does not go unnoticed. They ride along
-//! with the one pass that builds the value.
+//! none of its keys, and a repeated key does not go unnoticed. They ride along with the one pass
+//! that builds the value. What that pass cannot see is left to [`probe`].
 
 use alloc::string::String;
+use core::any::type_name;
 use core::cell::Cell;
 use core::fmt;
 
@@ -13,12 +14,18 @@ use serde::de::{
 
 use super::error::no_key_used;
 use super::keys::{Keys, fingerprint};
+use super::probe;
 
 #[inline]
 pub(super) fn read<T: DeserializeOwned>(json: &str, watch: &Watch) -> serde_json::Result<T> {
     let mut reader = serde_json::Deserializer::from_str(json);
     let value = T::deserialize(watch.over(&mut reader, Role::Value))?;
     reader.end()?;
+    if watch.has_buffered.get() {
+        if let Some(misfit) = probe::misfit::<T>(json) {
+            return Err(Error::custom(misfit));
+        }
+    }
     Ok(value)
 }
 
@@ -35,8 +42,9 @@ pub(super) fn read_with_path<T: DeserializeOwned>(
 pub(super) struct Watch {
     last_key: Cell<u64>,
     suspicious: Cell<bool>,
-    /// A string has a backspace or a form feed, which `rewrite` may refuse as LaTeX.
-    has_control: Cell<bool>,
+    has_escape: Cell<bool>,
+    /// The type took a value in whatever form it came, perhaps to read it later.
+    has_buffered: Cell<bool>,
     /// The type had no use for the value that was just read.
     ignored: Cell<bool>,
 }
@@ -48,8 +56,8 @@ impl Watch {
     }
 
     #[inline]
-    pub(super) fn suspects_latex(&self) -> bool {
-        self.has_control.get()
+    pub(super) fn saw_escape(&self) -> bool {
+        self.has_escape.get()
     }
 
     #[inline]
@@ -94,7 +102,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<'_, D> {
     type Error = D::Error;
 
     forward_requests! {
-        deserialize_any() deserialize_bool() deserialize_char() deserialize_f32() deserialize_f64()
+        deserialize_bool() deserialize_char() deserialize_f32() deserialize_f64()
         deserialize_i8() deserialize_i16() deserialize_i32() deserialize_i64() deserialize_i128()
         deserialize_u8() deserialize_u16() deserialize_u32() deserialize_u64() deserialize_u128()
         deserialize_str() deserialize_string() deserialize_bytes() deserialize_byte_buf()
@@ -104,6 +112,15 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<'_, D> {
         deserialize_tuple(length: usize)
         deserialize_tuple_struct(name: &'static str, length: usize)
         deserialize_enum(name: &'static str, variants: &'static [&'static str])
+    }
+
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
+        // A `Value` asks in this way too, and is common enough to be spared the probes.
+        if type_name::<V::Value>() != type_name::<serde_json::Value>() {
+            self.watch.has_buffered.set(true);
+        }
+        self.inner.deserialize_any(self.watch.over(visitor, self.role))
     }
 
     #[inline]
@@ -130,7 +147,7 @@ impl<'de, D: Deserializer<'de>> Deserializer<'de> for Strict<'_, D> {
     #[inline]
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, D::Error> {
         let (watch, role) = (self.watch, self.role);
-        let value = self.deserialize_any(visitor);
+        let value = self.inner.deserialize_any(watch.over(visitor, role));
         watch.ignored.set(role == Role::Value);
         value
     }
@@ -171,9 +188,7 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Strict<'_, V> {
     #[inline]
     fn visit_str<E: Error>(self, value: &str) -> Result<V::Value, E> {
         self.note_key(value.as_bytes());
-        if memchr::memchr2(0x08, 0x0c, value.as_bytes()).is_some() {
-            self.watch.has_control.set(true);
-        }
+        self.watch.has_escape.set(true);
         self.inner.visit_str(value)
     }
 

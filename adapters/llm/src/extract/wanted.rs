@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::error::{ExtractError, MESSAGE_CHARS, PATH_CHARS, abridge};
+use super::probe;
 use super::scalar::Kind;
 use super::strict::{self, Watch};
 use super::tree::Tree;
@@ -125,9 +126,10 @@ pub(super) fn wrong_shape<T: DeserializeOwned>(json: &str) -> ExtractError {
     if let Some(conflict) = tree.conflict() {
         return conflict;
     }
-    let Err(error) = strict::read_with_path::<T>(&tree.without_repeats()) else {
-        // Only a `Deserialize` that changes its mind gets here.
-        return ExtractError::NoJson;
+    let json = tree.without_repeats();
+    let Err(error) = strict::read_with_path::<T>(&json) else {
+        // Only a `Deserialize` that changes its mind leaves the probes nothing to find.
+        return probe::misfit::<T>(&json).unwrap_or(ExtractError::NoJson);
     };
     let path = match error.path().iter().next() {
         Some(_) => abridge(&error.path().to_string(), PATH_CHARS),

@@ -181,3 +181,47 @@ fn turns_and_calls_pass_gates_of_their_own() {
     ask(clock, &Agent::new(&model).using(&turns).using(limit).tool(nap));
     assert_eq!((clock.now(), turns.spent(), money.spent()), (5 * SECOND, 2, Money::cents(6)));
 }
+
+#[test]
+fn arguments_of_only_foreign_keys_do_not_fit_at_any_depth() {
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Filter {
+        owner: Option<String>,
+    }
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Delete {
+        only: Filter,
+    }
+    #[derive(serde::Deserialize, schemars::JsonSchema)]
+    struct Nothing {}
+
+    let clock = &VirtualClock::new();
+    let made = [("delete", r#"{"only": {"user": "ann"}}"#), ("list", r#"{"all": true}"#)];
+    let model = Provider::calling(clock, &made);
+    let delete = tool("delete", "", |args: Delete| ready(Ok::<_, String>(args.only.owner)));
+    let list = tool("list", "", |_: Nothing| ready(Ok::<_, String>("listed")));
+    let answer = ask(clock, &Agent::new(&model).tool(delete).tool(list));
+    let told = texts(&answer.transcript[2]);
+    assert!(told[0].contains("keys among `owner`") && told[1] == "listed", "{told:?}");
+}
+
+#[test]
+fn a_journal_keeps_the_doubt_that_the_model_was_told_of() {
+    for (n, is_repeatable, is_in_doubt) in [(0, false, false), (1, false, true), (1, true, false)] {
+        let (clock, journal) = (&VirtualClock::new(), fanlane::testing::MemoryJournal::new());
+        let model = Provider::new(clock, |request| match turn(request) {
+            0 => calls([("send", number(n))]),
+            _ => texts(&request.messages[2]).concat().into(),
+        });
+        let send = tool("send", "", |Number { n }| async move {
+            if n == 0 { Err::<(), _>("no such address") } else { crash() }
+        });
+        let agent = Agent::new(&model).tool(if is_repeatable { send.repeatable() } else { send });
+        let runner = clock.runner().journal(&journal);
+        for _ in 0..2 {
+            let settled = clock.block_on(runner.run(agent.text_task(&runner, "lead", "Go.")));
+            let says_so = settled.result().unwrap().contains("may have taken effect");
+            assert_eq!((says_so, model.asked()), (is_in_doubt, 2));
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! `extract` on replies that are wrapped, sloppy, broken, cut off or huge.
 
 mod broken;
+mod buffered;
 mod errors;
 mod limits;
 mod properties;

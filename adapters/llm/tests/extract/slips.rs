@@ -95,7 +95,65 @@ fn unescaped_latex_is_refused() {
     fails::<crate::City>("Malformed", &replies);
     fails::<String>("", &[r#""\frac{a}{b}""#]);
     assert!(crate::error::<Value>(replies[0]).to_string().contains(r"written as `\\`"));
-    for json in [r#"["\\frac \\beta"]"#, r#"["\f \b1 \b"]"#, r#"["\u000cr \nabla \tab"]"#] {
+    for json in [r#"["\\frac \\beta"]"#, r#"["\f \b1 \b"]"#, r#"["\u000cr \u000aabla \tab"]"#] {
         gives::<Value>(json, &[json, &format!("So: {json}")]);
     }
+}
+
+#[test]
+fn latex_that_starts_like_a_tab_or_a_line_break_is_refused() {
+    let formulas = [
+        r"2 \times 3",
+        r"2\times3",
+        r"\theta_1",
+        r"5 \text{ kg}",
+        r"\textbf{Note}",
+        r"\nabla f",
+        r"a \neq b",
+        r"x\neq 0",
+        r"count \neq -1",
+        r"x \ne 0",
+        r"f: A \to B",
+        r"\rho",
+        r"(x \right)",
+        r"a \rightarrow b",
+        r"x \notin S",
+        r"y = \tan x",
+        r"\tan(x)",
+        r"A^\top",
+        r"\tau_{ij}",
+        r"Where $\nu$ is small.\nSo",
+        r"So $E = h\nu$.",
+        r"$$\neg p$$",
+        r"\\(\tau\\)",
+        r"\\frac{a}{b} \times c",
+    ];
+    for formula in formulas {
+        let reply = format!(r#"{{"name": "{formula}", "rank": 1}}"#);
+        fails::<crate::City>("Malformed", &[&reply, &format!("So: {reply}")]);
+        fails::<String>("", &[&format!(r#""{formula}""#)]);
+    }
+}
+
+#[test]
+fn tabs_and_line_breaks_before_words_and_code_are_kept() {
+    let texts = [
+        r"One.\nequal\nless than\nexists\nu\ne.g. this\neg. that\ni. first\nRight",
+        r"Name: \tan apple\n- \top\tau\to\tx\theater\timestamp",
+        r"lo = 0\nmid = (lo + hi) / 2\ni = 0\nu = f(\nu, v)\ne = 2",
+        r"x = y\neq = Eq(x, 1)\neq1 = eq\neq.solve()\neq(a, b)",
+        r"ops:\neq\nne\nlt\npush 1\neq r1",
+        r"if x {\n\text = path.ext\n\top := 1\n\to.run()\n\tag := 2\n}",
+        r"build {\n\text{\n\t\tv = 1\n\t}\n}",
+        r"echo $a\ni=$?\nu=$HOME\ne=$",
+        r"It costs $5\nor $6\ne.g. 7$",
+        r"$$\ne = mc^2\n$$ and \\[\nu = 3\n\\]",
+        r"la casa \ne il cane\r\nho fame\rDone",
+        r"\\times \\theta \\text{a} \\nabla \\neq \\rho \\right",
+    ];
+    for text in texts {
+        let json = format!(r#"["{text}"]"#);
+        gives::<Value>(&json, &[&json, &format!("So: {json}")]);
+    }
+    gives::<Value>(r#"["\u0009imes"]"#, &["['\times']"]);
 }

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Code, Never, Replied, Returned};
+use crate::extract::convert;
 use crate::{Complete, ModelInfo, Request};
 
 /// A model.
@@ -52,10 +53,7 @@ impl<F, Fut> Function<F, Fut> {
     {
         Self {
             function,
-            start: |function, arguments| match serde_path_to_error::deserialize(arguments) {
-                Ok(arguments) => Ok(function(arguments)),
-                Err(error) => Err(error.to_string()),
-            },
+            start: |function, arguments| read(arguments).map(function),
             poll: |future, cx| {
                 future.poll(cx).map(|result| write(&result.map_err(|error| format!("{error:#}"))?))
             },
@@ -142,3 +140,12 @@ macro_rules! debug_by_name {
 }
 
 debug_by_name!(Model<M>, Function<F, Fut>, FunctionCall<Fut>, Hook<F>);
+
+/// Reads a call's arguments as a reply is read, so that none is dropped for a misspelled key.
+fn read<A: DeserializeOwned>(arguments: &Value) -> Result<A, String> {
+    // Models make up arguments for a tool that takes none, and there they do no harm.
+    if size_of::<A>() == 0 {
+        return A::deserialize(arguments).map_err(|error| error.to_string());
+    }
+    convert(arguments).map_err(|error| error.to_string())
+}
