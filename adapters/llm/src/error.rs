@@ -7,6 +7,26 @@ use fanlane::{Usage, Verdict, gate::Quota};
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
+/// Words with which services say that a request is more than the model has room for.
+const TOO_LONG: [&str; 16] = [
+    "context length",
+    "context_length",
+    "context window",
+    "context size",
+    "context limit",
+    "model's context",
+    "prompt is too long",
+    "prompt too long",
+    "input is too long",
+    "maximum prompt length",
+    "maximum model length",
+    "input token count",
+    "prompt token count",
+    "input tokens exceed",
+    "model token limit",
+    "reduce the length of the messages",
+];
+
 /// The kinds of [`ModelError`], each with its [`Verdict`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -59,6 +79,7 @@ struct Parts {
     quota: Option<Quota>,
     usage: Option<Usage>,
     refused_cap: Option<RefusedCap>,
+    is_too_long: bool,
     inner: Option<BoxError>,
 }
 
@@ -79,6 +100,7 @@ impl ModelError {
             quota: None,
             usage: None,
             refused_cap: None,
+            is_too_long: false,
             inner: None,
         }))
     }
@@ -139,6 +161,26 @@ impl ModelError {
     pub fn with_refused_cap(mut self, most: Option<u32>) -> Self {
         self.0.refused_cap = Some(RefusedCap { most });
         self
+    }
+
+    /// Says that the request [is too long](Self::is_too_long), whatever the message says.
+    #[must_use]
+    pub fn too_long(mut self) -> Self {
+        self.0.is_too_long = true;
+        self
+    }
+
+    /// Whether the request is more than the model has room for, so that a shorter one may do. An
+    /// [agent](crate::Agent) then asks for its answer with less of the conversation.
+    ///
+    /// The words of the common services count too, so this holds for another SDK's error.
+    pub fn is_too_long(&self) -> bool {
+        let says_so = || {
+            let message = self.0.message.to_lowercase();
+            TOO_LONG.iter().any(|words| message.contains(words))
+        };
+        self.0.is_too_long
+            || (matches!(self.0.kind, ErrorKind::BadRequest | ErrorKind::Other) && says_so())
     }
 
     pub(crate) fn refused_cap(&self) -> Option<RefusedCap> {

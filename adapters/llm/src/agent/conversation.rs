@@ -5,16 +5,13 @@ use alloc::{format, string::String, vec::Vec};
 use fanlane::{Usage, gate::Earmark};
 
 use super::Limit;
-use super::call::cut;
+use super::excerpt::{self, Excerpt, SHORTEST_RESULT_BYTES, results_in, with_results_cut};
 use super::role::{Limits, Role};
-use crate::{Completion, Message, ModelInfo, Part, Request, Schema};
+use crate::{Completion, Message, ModelInfo, Request, Schema};
 use crate::{ToolCall, ToolChoice, ToolResult};
 
 /// The least that the default output cap is lowered to when a budget runs low.
 const SHORT_ANSWER_TOKENS: u32 = 1024;
-
-/// A result that is cut shorter than this says next to nothing.
-const SHORTEST_RESULT_BYTES: usize = 64;
 
 /// A bound on the words that ask for the answer.
 pub(super) const PLEA_TOKENS: u64 = 160;
@@ -34,6 +31,15 @@ pub(super) struct Conversation {
     goal_length: usize,
     counted: Option<Counted>,
     longest_reply: u64,
+    /// What is sent for the answer, once the whole has been too long for the model.
+    abridged: Option<Abridged>,
+}
+
+struct Abridged {
+    excerpt: Excerpt,
+    /// How many messages there were. Those of a later revision follow the excerpt.
+    of_length: usize,
+    refusals: u32,
 }
 
 /// What a provider reported for the latest turn.
@@ -67,6 +73,7 @@ impl Conversation {
             repeats: 0,
             counted: None,
             longest_reply: 0,
+            abridged: None,
         }
     }
 
@@ -77,12 +84,17 @@ impl Conversation {
     }
 
     /// The most input tokens that `request` takes on the model in `slot`. It is this conversation,
-    /// perhaps without some of what has come since the latest count.
+    /// or a part of it.
     pub(super) fn input_bound(&self, request: &Request, slot: usize, model: &ModelInfo) -> u64 {
         let Some(counted) = self.counted.as_ref().filter(|counted| counted.model == slot) else {
             return request.input_bound(model);
         };
-        let mut added = request.messages[counted.messages..].iter().map(|it| it.input_bound(model));
+        // The count is of messages that a revised excerpt may no longer have in their places.
+        if self.abridged.as_ref().is_some_and(|it| it.of_length < self.request.messages.len()) {
+            return request.input_bound(model);
+        }
+        let mut added =
+            request.messages.iter().skip(counted.messages).map(|it| it.input_bound(model));
         // The reply's bytes leave out reasoning that the provider hides, and its tokens the markup.
         let reply = added.next().map_or(0, |bound| bound.max(counted.usage.output_tokens));
         added.fold(counted.usage.input_tokens.saturating_add(reply), u64::saturating_add)
@@ -147,37 +159,67 @@ impl Conversation {
         self.request.messages.push(reply.to_message());
     }
 
-    /// A smaller request for the answer than `refused`, if there is one: with the latest results
-    /// cut ever shorter, and at last without the latest turn.
-    pub(super) fn shrink(&self, mut refused: Request, result_bytes: &mut usize) -> Option<Request> {
-        let (length, whole) = (self.request.messages.len(), self.request.messages.last()?);
+    /// Whether the model could be sent less than `request`, which is this conversation or a part.
+    pub(super) fn can_shrink(&self, request: &Request) -> bool {
+        excerpt::can_shrink(&request.messages, self.goal_length)
+    }
+
+    /// Makes the request for the answer smaller than `refused`, which was too long for the model,
+    /// and says whether it could.
+    pub(super) fn abridge(&mut self, refused: &[Message], model: &ModelInfo) -> bool {
+        let refusals = self.abridged.as_ref().map_or(0, |abridged| abridged.refusals) + 1;
+        // Most conversations are only just too long. The others are soon halved at each refusal.
+        let part = 16 >> refusals.min(3);
+        let all = &self.request.messages;
+        let within = |room| Excerpt::within(room, all, self.goal_length, model);
+        let refused = excerpt::size(refused, model);
+        let spare = refused.saturating_sub(excerpt::size(&within(0).of(all), model));
+        if spare > 0 {
+            let excerpt = within(refused - spare.div_ceil(part));
+            self.abridged = Some(Abridged { excerpt, of_length: all.len(), refusals });
+        }
+        spare > 0
+    }
+
+    /// The request for the answer, without the words that ask for it.
+    pub(super) fn last_request(&self) -> Request {
+        let mut request = self.request.clone();
+        if let Some(Abridged { excerpt, of_length, .. }) = &self.abridged {
+            let all = &self.request.messages;
+            request.messages = excerpt.of(all);
+            request.messages.extend_from_slice(&all[*of_length..]);
+        }
+        request
+    }
+
+    /// What the model is told of the turns that the request for the answer leaves out.
+    pub(super) fn note_on_left_out(&self) -> Option<String> {
+        let Abridged { excerpt, of_length, .. } = self.abridged.as_ref()?;
+        let left_out = &self.request.messages[excerpt.length..*of_length];
+        (!left_out.is_empty()).then(|| excerpt::note_on(left_out))
+    }
+
+    /// A cheaper request for the answer than `refused`, if there is one: with the latest results
+    /// cut ever shorter, and at last without the latest turn. Only those are not yet counted.
+    pub(super) fn cheapen(&self, refused: &Request, result_bytes: &mut usize) -> Option<Request> {
+        let mut request = self.last_request();
+        let length = request.messages.len();
         if refused.messages.len() < length || length == self.goal_length {
             return None;
         }
-        let longest = results_in(whole).map(|result| result.text.len()).max()?;
+        let latest = request.messages.pop()?;
+        let longest = results_in(&latest).map(|result| result.text.len()).max()?;
         *result_bytes = longest.min(*result_bytes) / 2;
-        refused.messages.pop();
         if *result_bytes < SHORTEST_RESULT_BYTES {
-            refused.messages.pop();
+            request.messages.pop();
         } else {
-            let shorten = |result: &ToolResult| ToolResult {
-                text: cut(result.text.clone(), *result_bytes),
-                ..result.clone()
-            };
-            refused.messages.push(Message::tool_results(results_in(whole).map(shorten)));
+            request.messages.push(with_results_cut(&latest, *result_bytes));
         }
-        Some(refused)
+        Some(request)
     }
 }
 
 /// The words that ask for the answer.
 pub(super) fn plea(limit: Limit) -> String {
     format!("Stop here, as {limit}. Call no more tools. Give your final answer with what you have.")
-}
-
-fn results_in(message: &Message) -> impl Iterator<Item = &ToolResult> {
-    message.parts().iter().filter_map(|part| match part {
-        Part::ToolResult(result) => Some(result),
-        _ => None,
-    })
 }

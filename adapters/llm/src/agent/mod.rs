@@ -8,6 +8,7 @@ mod call;
 mod calls;
 pub mod code;
 mod conversation;
+mod excerpt;
 mod outcome;
 mod role;
 mod span;

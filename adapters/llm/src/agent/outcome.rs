@@ -18,6 +18,7 @@ pub struct Answer<T> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cut_short: Option<Limit>,
     /// The conversation, from the goal to the answer. Of a subagent it has the task and the result.
+    /// It is whole even if the model was sent less for its answer.
     #[serde(skip)]
     pub transcript: Vec<Message>,
 }
@@ -41,6 +42,9 @@ pub enum Limit {
     Budget,
     /// It [kept making](crate::Agent::max_repeats) the same calls, with the same results.
     Repeats,
+    /// The conversation [outgrew](ModelError::is_too_long) the model's context, so the model
+    /// answered from a part of it.
+    Context,
 }
 
 impl fmt::Display for Limit {
@@ -49,6 +53,7 @@ impl fmt::Display for Limit {
             Self::Turns => "the turns ran out",
             Self::Budget => "the budget ran out",
             Self::Repeats => "the same calls kept giving the same results",
+            Self::Context => "the context ran out",
         })
     }
 }

@@ -3,7 +3,7 @@
 use alloc::{borrow::Cow, boxed::Box, string::String};
 
 use fanlane::work::Attempted;
-use fanlane::{Clock, FailureKind, Runner, Task, Usage, Work};
+use fanlane::{Clock, Failure, FailureKind, Runner, Task, Usage, Work};
 
 use super::code::Code;
 use super::conversation::{Conversation, PLEA_TOKENS, plea};
@@ -11,7 +11,7 @@ use super::role::{Action, Member};
 use super::span::Span;
 use super::{Limit, calls};
 use crate::task::reader::Reader;
-use crate::task::{bound_of, model_task};
+use crate::task::{InConversation, bound_of, model_task};
 use crate::{Complete, Completion, ModelError, ModelInfo, Request, StopReason, ToolChoice};
 
 /// What budgets keep for reading the beginning of a function's result, and of a subagent's.
@@ -60,6 +60,13 @@ async fn take_turns<K: Code, C: Clock, T>(
                 }
                 break Limit::Budget;
             }
+            Err(failure) if is_too_long(&failure) => {
+                let refused = conversation.request.messages.clone();
+                if !conversation.abridge(&refused, member.code.info(member.slot)) {
+                    return Err(failure);
+                }
+                break Limit::Context;
+            }
             Err(failure) => return Err(failure),
         };
         conversation.add_reply(&reply, model);
@@ -77,7 +84,7 @@ async fn take_turns<K: Code, C: Clock, T>(
 }
 
 /// Asks for the answer. A request that a budget refuses costs nothing, so smaller ones follow it,
-/// down to the one that the earmark is sure to cover.
+/// down to the one that the earmark is sure to cover. So they do one that is too long for the model.
 async fn take_last_turn<K: Code, C: Clock, T>(
     member: &Member<'_, K>,
     runner: &Runner<C>,
@@ -85,7 +92,7 @@ async fn take_last_turn<K: Code, C: Clock, T>(
     reader: Reader<T>,
     limit: Limit,
 ) -> Attempted<T, ModelError> {
-    let (mut request, mut result_bytes) = (conversation.request.clone(), usize::MAX);
+    let (mut request, mut result_bytes) = (conversation.last_request(), usize::MAX);
     loop {
         let asking = Asking { member, conversation, reader, last: Some((&request, limit)) };
         match asking.run(runner).await {
@@ -95,14 +102,28 @@ async fn take_last_turn<K: Code, C: Clock, T>(
             }
             Err(failure) if failure.kind() == FailureKind::Budget => {
                 request = if conversation.lower_cap() {
-                    conversation.request.clone()
+                    conversation.last_request()
                 } else {
-                    conversation.shrink(request, &mut result_bytes).ok_or(failure)?
+                    conversation.cheapen(&request, &mut result_bytes).ok_or(failure)?
                 };
+            }
+            Err(failure) if is_too_long(&failure) => {
+                let model = member.code.info(member.slot);
+                // The refused turn has given up the earmark.
+                let input = conversation.input_bound(&request, member.slot, model);
+                conversation.earmark.resize(&answer_bound(conversation, input, model));
+                if !conversation.abridge(&request.messages, model) {
+                    return Err(failure);
+                }
+                (request, result_bytes) = (conversation.last_request(), usize::MAX);
             }
             Err(failure) => return Err(failure),
         }
     }
+}
+
+fn is_too_long(failure: &Failure<ModelError>) -> bool {
+    failure.error().is_some_and(ModelError::is_too_long)
 }
 
 /// Fits the earmark to the count that has just come, and to the results that are about to.
@@ -165,9 +186,13 @@ impl<K: Code, T> Asking<'_, K, T> {
                 )
             }
             Some((request, limit)) => {
-                let input =
+                let mut input =
                     conversation.input_bound(request, slot, info).saturating_add(PLEA_TOKENS);
                 let mut request = request.clone();
+                if let Some(note) = conversation.note_on_left_out() {
+                    input = input.saturating_add(note.len() as u64);
+                    request.add_to_users_turn(&note);
+                }
                 request.add_to_users_turn(&plea(limit));
                 if !request.tools.is_empty() {
                     request.tool_choice = ToolChoice::None;
@@ -186,7 +211,9 @@ impl<K: Code, T> Asking<'_, K, T> {
         };
         let whole = Reader { read: |_, reply| Ok(reply.clone()), wants_json: reader.wants_json };
         let model = ModelAt { code: member.code, slot };
-        model_task(member.name.into(), model, request, Some(input), whole)
+        let turn =
+            InConversation { input_bound: input, can_shrink: conversation.can_shrink(&request) };
+        model_task(member.name.into(), model, request, Some(turn), whole)
             .earmark(&conversation.earmark, keep)
             .try_map(read)
     }

@@ -17,6 +17,8 @@ pub(super) struct Exchange<'a, T> {
     speaker: Option<Speaker>,
     /// The reply that is being judged, here or by a validator further out.
     reply: Option<Reply>,
+    /// Whether the caller goes on with a shorter request if this one is too long.
+    can_shrink: bool,
 }
 
 /// What one call asked for. Beside a hedge, the dialogue may have moved on when it ends.
@@ -41,9 +43,9 @@ enum Remedy {
 }
 
 impl<'a, T> Exchange<'a, T> {
-    pub(super) fn new(dialogue: Dialogue<'a>, reader: Reader<T>) -> Self {
+    pub(super) fn new(dialogue: Dialogue<'a>, reader: Reader<T>, can_shrink: bool) -> Self {
         let speaker = dialogue.request().sink().map(TextSink::for_task);
-        Self { dialogue, reader, speaker, reply: None }
+        Self { dialogue, reader, speaker, reply: None, can_shrink }
     }
 
     /// Fails if no reply could be accepted, so that none is paid for.
@@ -81,6 +83,9 @@ impl<'a, T> Exchange<'a, T> {
                 Err(invalid(reason)),
                 if is_about_a_part { Remedy::Mend } else { Remedy::StartOver },
             ),
+            Err(Rejection::CutOff) if self.can_shrink && has_filled_context(&reply, sent.cap) => {
+                (Err(out_of_room()), Remedy::None)
+            }
             Err(Rejection::CutOff) => {
                 let differs = sent.revision != self.dialogue.revision()
                     || self.dialogue.make_room(sent.cap, is_mostly_reasoning(&reply));
@@ -103,6 +108,10 @@ impl<'a, T> Exchange<'a, T> {
         reply: Completion,
         model: &ModelInfo,
     ) -> Attempted<T, ModelError> {
+        // Such a reply is kept only for a turn that was out of room.
+        if self.can_shrink && reply.stop == StopReason::CutOff {
+            return Err(out_of_room());
+        }
         let sent = Sent { revision: self.dialogue.revision(), cap: self.dialogue.output_cap() };
         self.on_reply(reply, sent, model)
     }
@@ -111,7 +120,18 @@ impl<'a, T> Exchange<'a, T> {
         let gave_way = error.refused_cap().is_some_and(|refused| {
             sent.revision != self.dialogue.revision() || self.dialogue.give_way(refused.most)
         });
-        failure(if gave_way { error.with_verdict(Verdict::Retry) } else { error })
+        if gave_way {
+            return failure(error.with_verdict(Verdict::Retry));
+        }
+        // Another SDK's error would be retried, to the same end.
+        let is_final = self.can_shrink && error.is_too_long();
+        failure(if is_final { error.with_verdict(Verdict::Fail) } else { error })
+    }
+
+    /// Whether `failure` is one that the caller answers with a shorter request.
+    pub(super) fn is_out_of_room(&self, failure: &Failure<ModelError>) -> bool {
+        let is_final = |error: &ModelError| error.is_too_long() && error.verdict() == Verdict::Fail;
+        self.can_shrink && failure.error().is_some_and(is_final)
     }
 
     /// Prepares the next request after a failed attempt.
@@ -130,6 +150,17 @@ impl<'a, T> Exchange<'a, T> {
             speaker.conclude(without_reasoning(&reply.text));
         }
     }
+}
+
+/// A reply that is cut off well short of its cap, after a longer prompt, has met the context's end.
+fn has_filled_context(reply: &Completion, cap: u32) -> bool {
+    let most = u64::from(cap - cap / 8);
+    reply.usage.is_some_and(|usage| usage.output_tokens < most.min(usage.input_tokens))
+}
+
+fn out_of_room() -> Failure<ModelError> {
+    let cause = "the conversation leaves no room for a reply in the model's context";
+    failure(ModelError::new(ErrorKind::BadRequest, cause).too_long())
 }
 
 /// A token is at least one byte of text, so tokens beyond the answer's bytes went on reasoning.

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use crate::{Complete, ModelError, Request};
 use reader::Reader;
 pub(crate) use usage::bound_of;
-pub(crate) use work::model_task;
+pub(crate) use work::{InConversation, model_task};
 
 /// A task that asks `model` for a `T`, written as JSON. Say in the prompt what the JSON should
 /// look like, or give the request a [schema](Request::schema).

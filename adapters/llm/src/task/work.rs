@@ -1,6 +1,6 @@
 //! The `Work` of a model's task: one call for each attempt.
 
-use alloc::borrow::Cow;
+use alloc::{borrow::Cow, string::ToString};
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 
@@ -13,26 +13,32 @@ use super::exchange::{Exchange, Sent};
 use super::reader::Reader;
 use super::span::CallSpan;
 use super::{journal, usage};
-use crate::{Complete, Completion, ModelError, Request};
+use crate::{Complete, Completion, ModelError, Request, StopReason};
+
+/// What an agent knows about the request of one of its turns.
+#[derive(Clone, Copy)]
+pub(crate) struct InConversation {
+    /// A tighter bound than [`Request::input_bound`].
+    pub(crate) input_bound: u64,
+    /// Whether the agent goes on with a shorter request if this one is too long.
+    pub(crate) can_shrink: bool,
+}
 
 /// A task that sends `request`, which it owns or borrows, and gives each whole reply to `reader`.
-///
-/// `input_bound` is the most input tokens that the request takes, for a caller who knows a tighter
-/// bound than [`Request::input_bound`].
 pub(crate) fn model_task<'a, M: Complete<Future = Fut>, Fut, T>(
     name: Name,
     model: M,
     request: Cow<'a, Request>,
-    input_bound: Option<u64>,
+    turn: Option<InConversation>,
     reader: Reader<T>,
 ) -> Task<ModelWork<'a, M, Fut, T>> {
     let info = model.info();
-    let input_bound = input_bound.unwrap_or_else(|| request.input_bound(info));
+    let input_bound = turn.map_or_else(|| request.input_bound(info), |turn| turn.input_bound);
     let dialogue = Dialogue::new(request, input_bound);
     let bound = usage::bound(&dialogue, info);
     // Unnamed models cannot be told apart, so one's fatal error must not speak for another.
     let service = (!info.name.is_empty()).then(|| [&*info.name, "@", &*info.address].concat());
-    let exchange = Exchange::new(dialogue, reader);
+    let exchange = Exchange::new(dialogue, reader, turn.is_some_and(|turn| turn.can_shrink));
     let work =
         ModelWork { running: InFlight::default(), model, exchange, ticket: Ticket::default() };
     service
@@ -77,7 +83,7 @@ where
             // Now, so that a call that is cut short counts too.
             call.report(Usage::model_call(0, 0));
         }
-        Poll::Ready(match ready!(polled) {
+        let result = match ready!(polled) {
             (Ok(reply), sent) => {
                 usage::report_reply(&reply, info, call);
                 journal::propose(this.ticket, &reply);
@@ -87,7 +93,13 @@ where
                 usage::report_error(&error, info, call);
                 Err(this.exchange.on_error(error, sent))
             }
-        })
+        };
+        if result.as_ref().is_err_and(|failure| this.exchange.is_out_of_room(failure)) {
+            // The turn that follows builds on this, so a run that resumes must come to the same.
+            let kept = Completion::new("").stopped(StopReason::CutOff);
+            this.ticket.propose(|| serde_json::to_string(&kept).map_err(|error| error.to_string()));
+        }
+        Poll::Ready(result)
     }
 
     fn signal(self: Pin<&mut Self>, signal: &mut Signal<'_>) {

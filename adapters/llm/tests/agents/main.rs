@@ -2,6 +2,7 @@
 
 mod answers;
 mod budgets;
+mod context;
 mod faults;
 mod limits;
 mod resuming;
