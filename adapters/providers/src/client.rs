@@ -7,7 +7,7 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Url};
 
 use crate::exchange::Exchange;
-use crate::ollama::{LongestPrompt, PromptSize};
+use crate::ollama::{Finding, Ollama, count::PromptSize};
 use crate::platform::{self, Call, Connections};
 use crate::protocol::{Outgoing, Protocol, bad_request};
 use crate::vendor::{Feature, Features, Server};
@@ -81,9 +81,11 @@ const CLAUDE_IMAGE_TOKENS: u32 = 4_784;
 /// `iterations`. A `usage.cost`, as from OpenRouter, is in dollars and takes the place of the
 /// model's prices.
 ///
-/// Ollama 0.24 answers some requests wrongly without saying so. The client fails a task whose count
-/// of input tokens shows that its prompt was cut or its PDF skipped, and on Responses takes a reply
-/// that fills its cap as cut off.
+/// Ollama 0.24 answers some requests wrongly without saying so. Once a reply shows that the server
+/// is Ollama, the client asks `/api/show` whether the model sees images, and has each prompt over
+/// 1 KB rendered first, which runs no model. It fails a task whose prompt would be cut, or whose
+/// image or PDF would be skipped. Where it cannot ask, it goes by the reply's count of input tokens.
+/// On Responses it takes a reply that fills its cap as cut off.
 ///
 /// # Cancel safety
 /// Dropping a call ends its request. The provider may still bill it.
@@ -110,7 +112,7 @@ pub(crate) struct Settings {
     always_streams: bool,
     pub(crate) connections: Connections,
     pub(crate) server: Arc<Server>,
-    pub(crate) longest_prompt: Arc<LongestPrompt>,
+    pub(crate) ollama: Arc<Ollama>,
 }
 
 impl<P: Protocol> Client<P> {
@@ -150,7 +152,7 @@ impl<P: Protocol> Client<P> {
             always_streams: false,
             connections: Connections::to(&url)?,
             server: Arc::new(server),
-            longest_prompt: Arc::default(),
+            ollama: Arc::new(Ollama::at(&url, P::PATH)),
             url,
             info,
         };
@@ -266,8 +268,9 @@ impl<P: Protocol> Client<P> {
         self
     }
 
-    /// Writes the HTTP request. The model's request ends here, so a call holds its prompt once.
-    fn prepare(&self, request: Request) -> Result<(Exchange, reqwest::Request), ModelError> {
+    /// Writes the HTTP request. The model's request ends here, so a call holds its prompt once,
+    /// unless Ollama may have to be asked about it.
+    fn prepare(&self, mut request: Request) -> Result<(Exchange, reqwest::Request), ModelError> {
         let settings = &*self.settings;
         let mut http = reqwest::Request::new(Method::POST, settings.url.clone());
         *http.headers_mut() = settings.headers.clone().map_err(config_error)?;
@@ -295,15 +298,23 @@ impl<P: Protocol> Client<P> {
         };
         *http.body_mut() = Some(P::write(&outgoing)?.into());
 
+        let used = outgoing.used.get();
         let exchange = Exchange {
             settings: self.settings.clone(),
-            used: outgoing.used.get(),
+            used,
             cap,
             turn: request.messages.len(),
             prompt,
             sink: request.sink().cloned(),
-            schema: request.schema,
-            headers: request.headers,
+            // What stays in the request is a schema that goes in words, as part of the prompt.
+            schema: request.schema.take_if(|_| used.has(Feature::Schemas)),
+            headers: std::mem::take(&mut request.headers),
+            inquiry: if settings.server.is_listed {
+                None
+            } else {
+                settings.ollama.inquiry(request, &http)
+            },
+            finding: Finding::Unknown,
         };
         Ok((exchange, http))
     }

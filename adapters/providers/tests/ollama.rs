@@ -1,7 +1,7 @@
 //! Each protocol, streamed and not, against a real model. `examples/scripts/local-model --tools`
 //! serves one and runs these.
 
-use fanlane_llm::{BoxModel, Complete, Completion, Heard, Message, ModelError, Request};
+use fanlane_llm::{BoxModel, Complete, Completion, Heard, Media, Message, ModelError, Request};
 use fanlane_llm::{StopReason, ToolDefinition, ToolResult, text_task};
 use fanlane_providers::{Anthropic, OpenAi, OpenAiResponses};
 use serde_json::{Value, json};
@@ -90,5 +90,32 @@ fn a_prompt_beyond_the_context_fails() {
     for model in all_models() {
         let error = call(&model, Request::new(&prompt).max_tokens(1)).unwrap_err();
         assert!(error.to_string().contains("longer than the model's context"), "{error}");
+    }
+}
+
+#[test]
+#[ignore = "needs Ollama, with a context of 2,048 tokens"]
+fn one_dropped_message_fails() {
+    let request = |words| {
+        Request::new("word ".repeat(words)).assistant("Yes.").user("1".repeat(100)).max_tokens(1)
+    };
+    for model in all_models() {
+        // The first call shows that the server is Ollama, and the second is not sent.
+        for is_sent in [true, false] {
+            let error = call(&model, request(1_950)).unwrap_err();
+            assert!(error.to_string().contains("drops a part"), "{error}");
+            assert_eq!(error.usage().is_some(), is_sent);
+        }
+        assert!(call(&model, request(200)).is_ok());
+    }
+}
+
+#[test]
+#[ignore = "needs Ollama"]
+fn an_image_that_the_model_cannot_see_fails() {
+    let request = Request::new("What is it?").image(Media::bytes("image/png", *b"\x89PNG"));
+    for model in all_models() {
+        let error = call(&model, request.clone().max_tokens(1)).unwrap_err();
+        assert!(error.to_string().contains("cannot see images"), "{error}");
     }
 }

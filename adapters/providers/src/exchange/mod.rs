@@ -10,7 +10,7 @@ use fanlane_llm::{Completion, ErrorKind, ModelError, Schema, StopReason, TextSin
 use reqwest::{Response, header::HeaderMap};
 
 use crate::client::Settings;
-use crate::ollama::PromptSize;
+use crate::ollama::{Finding, Inquiry, count::PromptSize};
 use crate::platform::{Body, Timer};
 use crate::protocol::{Context, Fault, Protocol, Reply};
 use crate::response::{self, ServerError};
@@ -35,6 +35,9 @@ pub(crate) struct Exchange {
     /// The request's own headers, whose values are kept out of errors.
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) sink: Option<TextSink>,
+    /// The question for Ollama, until it is asked, and then the answer.
+    pub(crate) inquiry: Option<Box<Inquiry>>,
+    pub(crate) finding: Finding,
 }
 
 impl Exchange {
@@ -42,6 +45,9 @@ impl Exchange {
         mut self,
         request: reqwest::Request,
     ) -> Result<Completion, ModelError> {
+        if self.settings.ollama.is_known() {
+            self.ask_ollama().await?;
+        }
         let sent = self.settings.connections.client()?.execute(request);
         let mut timer = Timer::new();
         let mut response = self.received(timer.within(self.settings.timeout, sent).await)?;
@@ -50,7 +56,8 @@ impl Exchange {
         let result = if status.is_success() {
             self.read_reply::<P>(response, &headers, timer).await
         } else {
-            let body = self.read_error(response, timer).await;
+            // The status says enough, so the body is read as far as it goes.
+            let body = read_some(response, MAX_ERROR_BYTES, self.settings.timeout, timer).await;
             Err(self.reported::<P>(&ServerError::from_body(status, &body), &headers))
         };
         let mut completion =
@@ -59,15 +66,26 @@ impl Exchange {
         Ok(completion)
     }
 
-    /// For an error, the status says enough, so its body is read as far as it goes.
-    async fn read_error(&self, response: Response, mut timer: Timer) -> Vec<u8> {
-        let (mut body, mut chunks) = (Vec::new(), Body::of(response));
-        while body.len() < MAX_ERROR_BYTES
-            && let Some(Ok(Some(chunk))) = timer.within(self.settings.timeout, chunks.chunk()).await
-        {
-            body.extend_from_slice(&chunk);
+    /// Fails if Ollama says that its model does not get the whole request.
+    async fn ask_ollama(&mut self) -> Result<(), ModelError> {
+        let Some(inquiry) = self.inquiry.take() else { return Ok(()) };
+        self.finding = Box::pin(self.settings.ollama.ask(*inquiry, &self.settings)).await;
+        match self.finding {
+            Finding::Whole | Finding::Unknown => Ok(()),
+            Finding::TooLong => Err(self.too_long("Ollama drops a part of it")),
+            Finding::SkipsImages => Err(self.error(
+                ErrorKind::BadRequest,
+                "the model cannot see images, and Ollama answers without them",
+            )),
         }
-        body
+    }
+
+    fn too_long(&self, effect: &str) -> ModelError {
+        let cause = format!(
+            "the prompt is longer than the model's context, and {effect}; shorten it, or raise \
+             OLLAMA_CONTEXT_LENGTH"
+        );
+        self.error(ErrorKind::BadRequest, &cause).too_long()
     }
 
     async fn read_reply<P: Protocol>(
@@ -100,6 +118,11 @@ impl Exchange {
             Ok(mut completion) => {
                 completion.usage = usage;
                 completion.model.take_if(|name| name.is_empty());
+                self.settings.ollama.note_reply(is_ollama);
+                if is_ollama {
+                    let with_usage = |error| usage.into_iter().fold(error, ModelError::with_usage);
+                    self.ask_ollama().await.map_err(with_usage)?;
+                }
                 self.check::<P>(completion, is_ollama)
             }
             Err(fault) => {
@@ -118,21 +141,18 @@ impl Exchange {
         mut reply: Completion,
         is_ollama: bool,
     ) -> Result<Completion, ModelError> {
-        let Settings { server, longest_prompt, .. } = &*self.settings;
+        let Settings { server, ollama, .. } = &*self.settings;
         let Some(usage) = reply.usage.filter(|_| !server.is_listed) else { return Ok(reply) };
-        let refuse = |cause: &str| Err(self.error(ErrorKind::BadRequest, cause).with_usage(usage));
         if is_ollama && self.used.has(Feature::Documents) {
             server.stop_using(Feature::Documents);
-            return refuse(
-                "Ollama has answered without the request's document, which it cannot read",
-            );
+            let cause = "Ollama has answered without the request's document, which it cannot read";
+            return Err(self.error(ErrorKind::BadRequest, cause).with_usage(usage));
         }
-        if longest_prompt.was_cut(self.prompt, usage.input_tokens, is_ollama) {
-            return refuse(&format!(
-                "the prompt is longer than the model's context, and the server has answered from {} tokens \
-                 of it; shorten it, or raise OLLAMA_CONTEXT_LENGTH",
-                usage.input_tokens,
-            ));
+        let tokens = usage.input_tokens;
+        let seems_cut = ollama.longest_prompt.was_cut(self.prompt, tokens, is_ollama);
+        if seems_cut && self.finding != Finding::Whole {
+            let effect = format!("the server has answered from {tokens} tokens of it");
+            return Err(self.too_long(&effect).with_usage(usage));
         }
         if P::HIDES_CUT_OFFS
             && reply.stop == StopReason::Finished
@@ -142,4 +162,20 @@ impl Exchange {
         }
         Ok(reply)
     }
+}
+
+/// A response's body, until it ends, breaks off or has `most_bytes`.
+pub(crate) async fn read_some(
+    response: Response,
+    most_bytes: usize,
+    timeout: Duration,
+    mut timer: Timer,
+) -> Vec<u8> {
+    let (mut body, mut chunks) = (Vec::new(), Body::of(response));
+    while body.len() < most_bytes
+        && let Some(Ok(Some(chunk))) = timer.within(timeout, chunks.chunk()).await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    body
 }

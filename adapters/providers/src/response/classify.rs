@@ -75,6 +75,9 @@ const PHRASES: &[(&[u16], &[&str], Meaning)] = &[
     (&[429], &["request too large"], (BadRequest, None)),
 ];
 
+/// Codes of a request that is more than the model has room for. [`ModelError`] knows the words.
+const TOO_LONG_CODES: [&str; 3] = ["context_length", "context_size", "context_window"];
+
 /// Words with which a quota says that it fills again soon.
 const SHORT_WINDOWS: [&str; 4] = ["minute", "per min", "second", "rate limit"];
 
@@ -157,6 +160,11 @@ impl ServerError {
         };
         let mut error = ModelError::new(kind, describe(&cause)).with_status(self.status.as_u16());
         error = wait.into_iter().fold(error, ModelError::with_retry_after);
+        // A 429 is a bad request only if it is larger than the rate allows.
+        let is_too_large = matches!(self.effective_status(), 413 | 429);
+        if kind == BadRequest && (is_too_large || self.has_code(&TOO_LONG_CODES)) {
+            error = error.too_long();
+        }
         let verdict = match (headers::should_retry(headers), verdict.unwrap_or(error.verdict())) {
             (Some(true), Verdict::Fail) => Verdict::Retry,
             (Some(false), Verdict::Retry | Verdict::Unavailable | Verdict::Throttled(_)) => {

@@ -1,6 +1,6 @@
 //! What a client knows of a vendor, and what it learns from a server.
 
-use fanlane_llm::{BoxModel, Complete, ErrorKind, Media, Request, StopReason, llm_task, text_task};
+use fanlane_llm::{Request, llm_task, text_task};
 use fanlane_providers::{OpenAi, http_client_builder, reqwest};
 use serde_json::{Value, json};
 
@@ -140,76 +140,27 @@ fn the_default_cap_gives_way_to_a_small_context() {
     }
 }
 
-/// Runs `check` for each protocol, on a server whose replies have these counts of input tokens.
-fn on_each_counted(is_ollama: bool, counts: &[u64], check: impl Fn(&BoxModel<'static>)) {
-    for (connect, id) in
-        [(MESSAGES, OLLAMA_MESSAGE), (CHAT, "fp_ollama"), (RESPONSES, "resp_412345")]
-    {
-        let script =
-            counts.iter().map(|&count| counted(if is_ollama { id } else { "other" }, count, 1));
-        check(&connect(&Server::start(script)));
-    }
-}
-
-const OLLAMA_MESSAGE: &str = "msg_0123456789abcdef01234567";
-
-fn counted(mark: &str, input_tokens: u64, output_tokens: u64) -> Act {
-    let Act::Reply { body, .. } = answer("Hi") else { unreachable!() };
-    let mut body: Value = serde_json::from_str(&body).unwrap();
-    (body["id"], body["system_fingerprint"]) = (mark.into(), mark.into());
-    body["usage"] = json!({"input_tokens": input_tokens, "output_tokens": output_tokens});
-    reply(200, body)
-}
-
 #[test]
-fn an_answer_to_a_prompt_that_was_cut_to_fit_is_a_failure() {
-    let words = |count| Request::new("word ".repeat(count));
-    let history = |count| words(count).assistant("Yes.").user("And now?");
-    for (is_ollama, request, tokens, is_cut) in [
-        (true, words(1_800), 2_048, true),
-        (true, words(4_000), 3_000, true),
-        (true, words(20_000), 777, true),
-        (true, history(3_000), 1_900, true),
-        (false, words(6_000), 4_096, true),
-        (true, words(1_800), 2_047, false),
-        (true, history(3_000), 3_020, false),
-        (false, words(1_800), 2_048, false),
-        (false, history(20_000), 1_000, false),
+fn a_request_that_is_too_long_is_told_from_other_refusals() {
+    let error = |status, code: &str, message: &str| {
+        reply(status, json!({"error": {"code": code, "message": message}}))
+    };
+    for (act, is_too_long) in [
+        (refusal("prompt is too long: 201234 tokens > 200000 maximum"), true),
+        (
+            refusal("The input token count (9) exceeds the maximum number of tokens allowed (8)."),
+            true,
+        ),
+        (error(400, "context_length_exceeded", "No."), true),
+        (error(400, "exceed_context_size_error", "No."), true),
+        (error(200, "context_length_exceeded", "No."), true),
+        (error(429, "", "Request too large for tiny on tokens per min"), true),
+        (reply(413, "<html>Too large</html>"), true),
+        (refusal("temperature is out of range"), false),
+        (error(429, "", "Your input token count for this minute is too high"), false),
     ] {
-        on_each_counted(is_ollama, &[tokens], |model| {
-            let settled = smol::block_on(runner().run(text_task("ask", model, request.clone())));
-            let says_so =
-                settled.result().is_err_and(|failure| failure.to_string().contains("context"));
-            assert_eq!((says_so, settled.attempts()), (is_cut, 1), "{request:?} as {tokens}");
-            assert_eq!(settled.usage().input_tokens, tokens);
+        on_each(std::slice::from_ref(&act), |model, _| {
+            assert_eq!(call(model, "Hi").unwrap_err().is_too_long(), is_too_long, "{act:?}");
         });
     }
-}
-
-#[test]
-fn a_round_count_is_no_sign_once_a_longer_prompt_has_fitted() {
-    on_each_counted(true, &[3_001, 2_048], |model| {
-        assert!((0..2).all(|_| call(model, "a".repeat(11_000)).is_ok()));
-    });
-}
-
-#[test]
-fn a_response_that_fills_its_cap_is_cut_off_whatever_its_status() {
-    let model = RESPONSES(&Server::start([counted("resp_1", 9, 20)]));
-    let stop = |cap| call(&model, Request::new("Hi").max_tokens(cap)).unwrap().stop;
-    assert_eq!((stop(20), stop(21)), (StopReason::CutOff, StopReason::Finished));
-}
-
-#[test]
-fn an_answer_from_ollama_that_skipped_a_document_is_a_failure() {
-    let server = Server::start([counted(OLLAMA_MESSAGE, 15, 1)]);
-    let model = MESSAGES(&server);
-    let request = Request::new("Sum it up.").document(Media::bytes("application/pdf", *b"%PDF"));
-    for _ in 0..2 {
-        assert_eq!(
-            smol::block_on(model.complete(request.clone())).unwrap_err().kind(),
-            ErrorKind::BadRequest
-        );
-    }
-    assert_eq!(server.seen().len(), 1);
 }

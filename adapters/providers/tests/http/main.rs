@@ -4,6 +4,7 @@ mod adapting;
 mod errors;
 mod executors;
 mod faults;
+mod ollama;
 mod parts;
 mod replies;
 mod requests;

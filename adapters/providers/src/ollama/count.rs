@@ -1,8 +1,8 @@
-//! Tells from a reply's count of tokens that Ollama has read only a part of a prompt.
+//! Tells from a reply's count of tokens that Ollama has read only a part of a prompt, where it was
+//! not asked or could not say.
 //!
-//! It does not say when a prompt is longer than its context. It drops the oldest messages, which
-//! shows as a count that is too low. Then it drops the start of what is left, and counts exactly
-//! its context.
+//! It drops the oldest messages, which shows as a count that is too low. Then it drops the start of
+//! what is left, and counts exactly its context.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
