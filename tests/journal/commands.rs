@@ -3,94 +3,77 @@
 use std::time::Duration;
 
 use fanlane::Journal;
-use fanlane::journal::{Answer, Command, Entry, Key, Origin, Put, Slot, State, Take, Totals};
+use fanlane::journal::{
+    Answer, Assignment, Claim, ClaimKind, Command, Entry, Key, NewRow, Owners, Slot, State, Totals,
+};
 use fanlane::testing::MemoryJournal;
 
 const NAMES: [&str; 4] = ["", "a", "a 1 \r\n'\"]]", "é\0"];
+const OWNERS: [&str; 4] = ["-", "-@0000002a", "0000000100000002", "ffffffff00000000@00000001,-"];
 
-async fn both(journals: [&Journal; 2], command: impl Fn() -> Command) -> Answer {
-    let (answer, expected) = (journals[0].submit(command()), journals[1].submit(command()));
+async fn both(journals: [&Journal; 2], command: Command) -> Answer {
+    let [answer, expected] = journals.map(|journal| journal.submit(command.clone()));
     let (answer, expected) = (answer.await.unwrap(), expected.await.unwrap());
-    assert_eq!(answer, expected, "{:?}", command());
+    assert_eq!(answer, expected, "{command:?}");
     answer
 }
 
-pub(crate) async fn commands_are_answered_as_in_memory(journal: &Journal) {
-    let (memory, mut random) = (MemoryJournal::new(), fastrand::Rng::with_seed(7));
-    let journals = [journal, &memory];
-    for run in 100..120 {
-        for _ in 0..random.usize(..90) {
-            let mut take = Take::new(run, Key([random.u8(..3); 16]));
-            take.origin = random
-                .bool()
-                .then(|| Origin { item: u32::MAX - random.u32(..2), position: random.u32(..2) });
-            take.is_replay = run % 5 == 0;
-            let answer = journal.submit(Command::Take(take)).await.unwrap();
-            let expected = memory.submit(Command::Take(take)).await.unwrap();
-            let Answer::Slot(sample, entry) = &answer else { panic!("{answer:?}") };
-            if take.is_replay {
-                // Which of the empty slots a replay is given does not matter.
-                assert!(
-                    answer == expected
-                        || matches!((entry, expected), (None, Answer::Slot(_, None)))
-                );
-                continue;
-            }
-            assert_eq!(answer, expected, "{take:?}");
-
-            let slot = Slot { key: take.key, sample: *sample };
-            let state = random.choice([State::Done, State::Begun, State::FellBack]).unwrap();
-            let value = NAMES[random.usize(..4)].repeat(random.usize(..3));
-            let entry = Entry { state, value, origin: take.origin };
-            let mut put = Put::new(run, slot, NAMES[random.usize(..4)], entry);
-            put.replaces = random.bool();
-            match random.u8(..6) {
-                0 => continue,
-                1 => both(journals, || Command::Remove(slot)).await,
-                _ => both(journals, || Command::Put(put.clone())).await,
-            };
-        }
-        both(journals, || Command::End(run)).await;
-
-        let mut totals = Totals::default();
-        totals.set("used.input_tokens", random.i64(..1 << 48).max(1));
-        totals.set("assumed.cost", random.i64(-9..9));
-        both(journals, || Command::Add(totals.clone())).await;
-        both(journals, || Command::ReadTotals).await;
-        if run % 3 == 0 {
-            both(journals, || Command::ForgetNamed(NAMES[run as usize % 4].into())).await;
-        }
-    }
-    both(journals, || Command::ForgetOlderThan(Duration::from_secs(3_600))).await;
-    both(journals, || Command::ForgetOlderThan(Duration::MAX)).await;
-    assert_ne!(both(journals, || Command::ForgetOlderThan(Duration::ZERO)).await, Answer::Count(0));
+fn owners(random: &mut fastrand::Rng) -> Owners {
+    let word = OWNERS[random.usize(..4)];
+    Owners::from_word(word).filter(|owners| owners.to_string() == word).unwrap()
 }
 
-/// Item 2 is first begun by a run that resumes, and is killed in turn.
-pub(crate) async fn a_job_is_one_job_however_often_it_is_killed(journal: &Journal) {
-    let tell = async |command| journal.submit(command).await.unwrap();
-    let origin = |item| Some(Origin { item, position: 0 });
-    let take = async |run, item| {
-        let mut take = Take::new(run, Key([0; 16]));
-        take.origin = origin(item);
-        let Answer::Slot(sample, entry) = tell(Command::Take(take)).await else { panic!() };
-        (sample, entry.is_some())
-    };
-    tell(Command::BeginItem { run: 1, item: 0 }).await;
-    assert_eq!(take(1, 1).await, (0, false));
-    let entry = Entry { state: State::Done, value: String::new(), origin: origin(1) };
-    tell(Command::Put(Put::new(1, Slot { key: Key([0; 16]), sample: 0 }, "", entry))).await;
+fn row(random: &mut fastrand::Rng, slot: Slot) -> NewRow {
+    NewRow { slot, name: NAMES[random.usize(..4)].into(), owners: owners(random) }
+}
 
-    for item in [2, 0, 3] {
-        tell(Command::BeginItem { run: 2, item }).await;
-    }
-    // An item that is new to this run may be item 1 after an edit.
-    assert_eq!(take(2, 3).await, (0, true));
+fn entry(random: &mut fastrand::Rng) -> Entry {
+    let state = random.choice([State::Done, State::Begun, State::FellBack]).unwrap();
+    Entry { state, value: NAMES[random.usize(..4)].repeat(random.usize(..3)) }
+}
 
-    for (item, sample) in [(0, 1), (2, 2), (3, 3)] {
-        assert_eq!(take(3, item).await, (sample, false));
+pub(crate) async fn commands_are_answered_as_in_memory(journal: &Journal) {
+    let (memory, random) = (MemoryJournal::new(), &mut fastrand::Rng::with_seed(7));
+    let (journals, mut refusals) = ([journal, &memory], 0);
+    for step in 0..900 {
+        let slot = Slot { key: Key([random.u8(..3); 16]), sample: random.u32(..6) };
+        let read = Command::Read { from: slot, most: random.usize(1..5) };
+        let Answer::Rows(rows) = both(journals, read).await else { panic!() };
+        let there = rows.into_iter().find(|row| row.sample == slot.sample);
+        // Most commands expect what is there.
+        let (there, run) = (there.filter(|_| random.u8(..5) > 0), random.u64(1..3));
+        let command = match random.u8(..8) {
+            0 => Command::Put { run, row: row(random, slot), entry: entry(random) },
+            1 | 2 => Command::Release { run, slot, clears: random.bool() },
+            3 | 4 => {
+                let next = Slot { sample: slot.sample + 1, ..slot };
+                let both = [(slot, there.map(|row| row.owners)), (next, None)];
+                let some = both.into_iter().take(random.usize(1..3));
+                let assign = |(slot, expected)| Assignment { row: row(random, slot), expected };
+                Command::Assign(some.map(assign).collect())
+            }
+            _ => Command::Claim(Claim {
+                run,
+                row: row(random, slot),
+                expected: there.and_then(|row| row.entry),
+                entry: random.bool().then(|| entry(random)),
+                kind: random.choice([ClaimKind::Call, ClaimKind::Nested]).unwrap(),
+                lasts: random.choice([Duration::from_secs(3_600), Duration::MAX]).unwrap(),
+            }),
+        };
+        refusals += usize::from(both(journals, command).await == Answer::Refused);
+
+        if step % 31 == 0 {
+            let mut totals = Totals::default();
+            totals.set("used.input_tokens", random.i64(..1 << 48).max(1));
+            totals.set("assumed.cost", random.i64(-9..9));
+            both(journals, Command::Add(totals)).await;
+            both(journals, Command::ReadTotals).await;
+            both(journals, Command::ForgetNamed(NAMES[step % 4].into())).await;
+        }
     }
-    assert_eq!(take(3, 1).await, (0, true));
-    tell(Command::FinishItem { run: 3, item: 2 }).await;
-    assert_eq!(take(4, 2).await, (0, true));
+    assert!((100..400).contains(&refusals), "{refusals}");
+    both(journals, Command::ForgetOlderThan(Duration::from_secs(3_600))).await;
+    both(journals, Command::ForgetOlderThan(Duration::MAX)).await;
+    assert_ne!(both(journals, Command::ForgetOlderThan(Duration::ZERO)).await, Answer::Count(0));
 }

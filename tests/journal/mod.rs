@@ -4,6 +4,7 @@ pub(crate) mod commands;
 pub(crate) mod content;
 pub(crate) mod effects;
 pub(crate) mod money;
+pub(crate) mod overlap;
 pub(crate) mod samples;
 mod support;
 
@@ -12,7 +13,6 @@ macro_rules! suite {
     ($(#[$attribute:meta])* $run:ident) => {
         crate::suite::suite!([$(#[$attribute])*] $run:
             commands::commands_are_answered_as_in_memory,
-            commands::a_job_is_one_job_however_often_it_is_killed,
             content::edits_pay_only_for_what_changed,
             content::the_model_the_settings_and_the_tenant_count,
             content::a_hit_passes_no_gate_and_costs_nothing,
@@ -31,12 +31,27 @@ macro_rules! suite {
             money::unknown_usage_is_what_a_budget_charges,
             money::a_dry_run_says_what_the_real_one_costs,
             money::a_replay_makes_no_call_of_any_kind,
+            money::a_call_starts_only_once_its_bound_is_written,
+            overlap::two_runs_share_the_work_and_pay_once,
+            overlap::two_runs_agree_on_each_items_sample,
+            overlap::a_waiter_takes_over_from_a_run_that_fails_or_is_dropped,
+            overlap::a_waiter_can_be_stopped_and_a_replay_does_not_wait,
+            overlap::a_task_that_waits_at_a_gate_holds_up_no_other_run,
+            overlap::a_journaled_run_is_waited_for,
+            overlap::claims_form_no_circle_with_each_other,
+            overlap::claims_form_no_circle_with_a_gate,
+            overlap::a_side_effect_that_is_under_way_is_waited_for,
             samples::identical_requests_are_separate_samples,
             samples::a_sample_that_failed_keeps_its_place,
             samples::inner_runs_count_samples_with_their_root,
             samples::pipeline_items_keep_their_samples_whatever_their_pace,
             samples::an_item_that_resumes_takes_no_other_items_sample,
+            samples::a_job_is_one_job_however_often_it_is_killed,
             samples::an_edited_item_takes_the_sample_of_the_one_that_it_replaces,
+            samples::added_and_moved_items_leave_the_others_their_samples,
+            samples::an_edited_item_pays_for_no_request_that_only_it_sends,
+            samples::items_keep_the_samples_that_they_took_over,
+            samples::an_item_added_before_all_on_one_lane_displaces_one,
             samples::graph_nodes_keep_their_samples_whatever_their_pace,
             samples::a_race_that_was_won_starts_no_loser_again
         );

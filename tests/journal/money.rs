@@ -2,10 +2,12 @@
 
 use std::cell::Cell;
 use std::future::pending;
+use std::sync::mpsc::{Sender, channel};
 
+use fanlane::journal::{Command, Reply, Store};
 use fanlane::{Budget, FailureKind, Journal, Money, Report, Runner, Usage, once, task};
 use fanlane_llm::{ErrorKind, ModelError, Request, llm_task, text_task};
-use futures_lite::future::or;
+use futures_lite::future::{or, yield_now};
 
 use super::support::{Provider, runner, until};
 
@@ -37,6 +39,44 @@ pub(crate) async fn usage_adds_up_across_runs(journal: &Journal) {
     or(async { drop(runner.run(stuck.estimate(Usage::tokens(1_000))).await) }, watch).await;
     assert_eq!(journal.spending().await.unwrap().total().total_tokens(), 1_175);
     assert_eq!(budget.spent(), 1_175);
+}
+
+/// A store whose commands stay in the process until they are passed on.
+struct Outbox(Sender<(Command, Reply)>);
+
+impl Store for Outbox {
+    fn submit(&self, command: Command, reply: Reply) {
+        _ = self.0.send((command, reply));
+    }
+}
+
+/// The kill comes as the call starts, and what is still in the outbox is lost.
+pub(crate) async fn a_call_starts_only_once_its_bound_is_written(journal: &Journal) {
+    for (is_journaled, spent) in [(true, 1_000), (false, 2_000)] {
+        let ((sender, outbox), has_started) = (channel(), &Cell::new(false));
+        let runner = runner(&Journal::new(Outbox(sender)));
+        let call = task("call", |_| {
+            has_started.set(true);
+            pending::<Result<(), ()>>()
+        });
+        let call = call.estimate(Usage::tokens(1_000));
+        let run = async {
+            match is_journaled {
+                true => drop(runner.run(call.journaled(1)).await),
+                false => drop(runner.run(call).await),
+            }
+        };
+        let pass_on = async {
+            while !has_started.get() {
+                if let Ok((command, reply)) = outbox.try_recv() {
+                    reply.send(journal.submit(command).await);
+                }
+                yield_now().await;
+            }
+        };
+        or(run, pass_on).await;
+        assert_eq!(journal.spending().await.unwrap().total().total_tokens(), spent);
+    }
 }
 
 pub(crate) async fn unknown_usage_is_what_a_budget_charges(journal: &Journal) {

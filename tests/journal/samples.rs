@@ -1,10 +1,10 @@
 //! Identical requests.
 
 use std::cell::Cell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fanlane::{Journal, Runner, Settled, task};
+use fanlane::{Journal, NoClock, Runner, Settled, task};
 use fanlane_llm::{Complete, ErrorKind, ModelError, Request, from_fn, text_task};
 
 use super::support::{Provider, runner, until, values};
@@ -198,6 +198,17 @@ pub(crate) async fn an_item_that_resumes_takes_no_other_items_sample(journal: &J
     }
 }
 
+/// Each run gets one item further than the last.
+pub(crate) async fn a_job_is_one_job_however_often_it_is_killed(journal: &Journal) {
+    let job = Drafts { journal, provider: Provider::default(), shape: Shape::Pipeline };
+    let mut calls = 0;
+    // The item that asks first in the last run never got past its first stage.
+    for items in 2..=6 {
+        calls += job.run("sort", items, (0, "sort")).await.1;
+    }
+    assert_eq!((calls, job.run("sort", 6, NO_FAILURE).await.1), (15, 3));
+}
+
 pub(crate) async fn an_edited_item_takes_the_sample_of_the_one_that_it_replaces(journal: &Journal) {
     let job = Drafts { journal, provider: Provider::default(), shape: Shape::Pipeline };
     let (first, _) = job.run("sort", 6, NO_FAILURE).await;
@@ -205,6 +216,81 @@ pub(crate) async fn an_edited_item_takes_the_sample_of_the_one_that_it_replaces(
     assert_eq!(job.run("classify", 2, (1, "sort")).await.1, 1);
     assert_eq!(job.run("classify", 6, NO_FAILURE).await, (first.clone(), 5));
     assert_eq!(job.run("classify", 6, NO_FAILURE).await, (first, 0));
+}
+
+/// Sorts each item by `kind`, drafts by that kind alone, and adapts the draft to the item. Gives each
+/// item's result, and the number of calls.
+async fn sort_draft_adapt(
+    runner: Runner<NoClock>,
+    provider: &Provider,
+    (sorting, kind): (&str, fn(u32) -> u32),
+    items: &[u32],
+) -> (BTreeMap<u32, String>, usize) {
+    let sorter = provider.scripted("sorter", |prompt, _| {
+        Ok(kind(prompt.rsplit(' ').next().unwrap().parse().unwrap()).to_string())
+    });
+    let model = provider.model("m");
+    let pipeline = runner
+        .pipeline(items.iter().copied())
+        .stage(|n| text_task("sort", &sorter, format!("{sorting} {n}")).map(move |it| (n, it)))
+        .stage(|(n, kind)| text_task("draft", &model, kind).map(move |it| (n, it)))
+        .stage(|(n, draft)| text_task("adapt", &model, format!("{draft} for {n}")));
+    (items.iter().copied().zip(values(pipeline.await)).collect(), provider.new_calls())
+}
+
+pub(crate) async fn added_and_moved_items_leave_the_others_their_samples(journal: &Journal) {
+    let (provider, mut random) = (Provider::default(), fastrand::Rng::with_seed(3));
+    let run = async |lanes, items: &[u32]| {
+        let runner = runner(journal).concurrency(lanes);
+        sort_draft_adapt(runner, &provider, ("sort", |n| n % 2), items).await
+    };
+    let mut items = Vec::from_iter(0..40);
+    let (mut known, _) = run(8, &items).await;
+    for (new, lanes) in (100..).zip([1, 2, 8, 64, 1, 2, 8, 64]) {
+        random.shuffle(&mut items);
+        if new % 3 == 0 {
+            items.pop();
+        }
+        items.insert(usize::from(lanes == 1), new);
+        let (results, calls) = run(lanes, &items).await;
+        known.insert(new, results[&new].clone());
+        assert_eq!(calls, 3, "{lanes} lanes");
+        assert!(results.iter().all(|(item, result)| known[item] == *result));
+    }
+}
+
+pub(crate) async fn an_edited_item_pays_for_no_request_that_only_it_sends(journal: &Journal) {
+    let provider = Provider::default();
+    let run = async |items| {
+        sort_draft_adapt(runner(journal), &provider, ("sort", |n| n % 100), items).await.1
+    };
+    assert_eq!([run(&[0, 1, 2]).await, run(&[0, 101, 2]).await], [9, 2]);
+    assert_eq!([run(&[101, 2, 0]).await, run(&[0, 1, 2]).await], [0, 0]);
+}
+
+pub(crate) async fn items_keep_the_samples_that_they_took_over(journal: &Journal) {
+    let provider = Provider::default();
+    let run = async |sorting, items: &[u32]| {
+        sort_draft_adapt(runner(journal), &provider, (sorting, |_| 0), items).await
+    };
+    let (sorted, _) = run("sort", &[0, 1, 2, 3]).await;
+    // The new first prompt gives the same kinds, so no draft is paid for.
+    let (classified, calls) = run("classify", &[3, 2, 1, 0]).await;
+    assert!(calls <= 8);
+    assert_eq!(run("classify", &[1, 0, 3, 2]).await, (classified, 0));
+    assert_eq!(run("sort", &[2, 3, 0, 1]).await, (sorted, 0));
+}
+
+/// When it asks, nothing tells it from the first item after an edit of the first prompt.
+pub(crate) async fn an_item_added_before_all_on_one_lane_displaces_one(journal: &Journal) {
+    let provider = Provider::default();
+    let run = async |items: &[u32]| {
+        sort_draft_adapt(runner(journal).concurrency(1), &provider, ("sort", |_| 0), items).await
+    };
+    run(&[0, 1, 2, 3, 4, 5]).await;
+    let (results, calls) = run(&[9, 0, 1, 2, 3, 4, 5]).await;
+    assert_eq!(calls, 3 + 1);
+    assert_eq!(run(&[0, 1, 2, 3, 4, 5, 9]).await, (results, 0));
 }
 
 pub(crate) async fn graph_nodes_keep_their_samples_whatever_their_pace(journal: &Journal) {

@@ -1,6 +1,6 @@
 //! Opens the file, and makes sure that it is a journal before anything is written to it.
 
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -12,8 +12,9 @@ use crate::error::{ErrorKind, Fault};
 
 /// "fanl" in ASCII.
 const APPLICATION_ID: i32 = 0x6661_6e6c;
-const LAYOUT: i32 = 1;
+const LAYOUT: i32 = 2;
 const TABLES: &str = include_str!("layout.sql");
+const UPGRADE_FROM_1: &str = include_str!("upgrade-1.sql");
 
 /// How long opening waits for another process that is making or recovering the file.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -61,13 +62,19 @@ pub(crate) fn leave_untouched(connection: &Connection, is_so: bool) -> rusqlite:
 /// An existing file is never opened here: closing it would release the locks that SQLite holds on
 /// it anywhere in this process.
 fn create_if_missing(path: &Path) -> io::Result<()> {
-    let mut options = File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    match options.write(true).create_new(true).open(path) {
+    match private_options().create_new(true).open(path) {
         Err(error) if !path.exists() => Err(error),
         _ => Ok(()),
     }
+}
+
+/// Opens a file for writing. One that it makes is for its owner alone.
+pub(crate) fn private_options() -> OpenOptions {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.write(true);
+    options
 }
 
 fn make_tables(connection: &Connection, path: &Path) -> Result<(), Fault> {
@@ -89,11 +96,22 @@ fn check(connection: &Connection) -> Result<(), Fault> {
         return Err(Fault::new(ErrorKind::NotAJournal, "it holds other data"));
     }
     let layout = number(connection, "user_version")?;
-    if layout != LAYOUT {
+    if !(1..=LAYOUT).contains(&layout) {
         let kind = if layout > LAYOUT { ErrorKind::Newer } else { ErrorKind::Damaged };
         return Err(Fault::new(kind, format!("it has layout {layout}, not {LAYOUT}")));
     }
-    Ok(connection.execute_batch("SELECT 1 FROM entries, unfinished, totals LIMIT 0")?)
+    connection.execute_batch("SELECT 1 FROM entries, totals LIMIT 0")?;
+    if layout < LAYOUT { upgrade(connection) } else { Ok(()) }
+}
+
+fn upgrade(connection: &Connection) -> Result<(), Fault> {
+    connection.execute_batch("BEGIN IMMEDIATE")?;
+    // Another process may have been first.
+    if number(connection, "user_version")? == 1 {
+        connection.execute_batch(UPGRADE_FROM_1)?;
+        connection.pragma_update(None, "user_version", LAYOUT)?;
+    }
+    Ok(connection.execute_batch("COMMIT")?)
 }
 
 /// SQLite does not wait for its lock here, so processes that start together must ask again.

@@ -4,10 +4,10 @@
 //! The file needs no server, and several processes can share it. One thread for each open journal
 //! reads it and groups its commits, so it works on any executor and blocks no lane.
 
-mod claims;
 mod entries;
 mod error;
 mod file;
+mod seat;
 mod worker;
 
 use std::ops::Deref;

@@ -1,19 +1,19 @@
 //! The thread that owns the connection. Whatever has queued up meanwhile is one transaction.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use fanlane::journal::{self, Answer, Command, Reply, RunId, Slot, Store, Totals};
+use fanlane::journal::{self, Answer, Command, Reply, Store, Totals};
 use rusqlite::Connection;
 
-use crate::claims::Claims;
-use crate::entries::{RowId, Tables};
+use crate::entries::Tables;
 use crate::error::{ErrorKind, Fault};
 use crate::file;
+use crate::seat::Seat;
 
 /// The most commands in one transaction, which bounds how long other processes wait for the lock.
 const LARGEST_BATCH: usize = 4_096;
@@ -36,8 +36,12 @@ pub(crate) struct FileStore {
 pub(crate) fn start(connection: Connection, path: &Path) -> Result<FileStore, Fault> {
     connection.busy_timeout(LOCK_TRY)?;
     let ((requests, queue), is_open) = (mpsc::channel(), Arc::new(()));
-    let worker =
-        Worker { path: path.into(), is_open: Arc::downgrade(&is_open), ..Worker::default() };
+    let worker = Worker {
+        path: path.into(),
+        true_path: path.canonicalize()?,
+        is_open: Arc::downgrade(&is_open),
+        ..Worker::default()
+    };
     let thread = thread::Builder::new().name("fanlane-journal".into());
     let thread = thread.spawn(move || worker.run(&connection, &queue))?;
     Ok(FileStore { requests, _is_open: is_open, _thread: JoinOnDrop(Some(thread)) })
@@ -74,8 +78,11 @@ enum Access {
 
 fn access(command: &Command) -> Access {
     match command {
-        Command::Take(_) | Command::ReadTotals | Command::End(_) => Access::Read,
-        Command::Add(_) | Command::BeginItem { .. } | Command::FinishItem { .. } => Access::Write,
+        Command::Read { .. } | Command::Watch { .. } | Command::ReadTotals => Access::Read,
+        Command::Add(_) | Command::Assign(_) | Command::Release { clears: false, .. } => {
+            Access::Write
+        }
+        Command::Claim(claim) if claim.entry.is_none() => Access::Write,
         _ => Access::Sync,
     }
 }
@@ -83,8 +90,12 @@ fn access(command: &Command) -> Access {
 #[derive(Default)]
 struct Worker {
     path: PathBuf,
+    /// The same for every process, whatever link it has opened the file by.
+    true_path: PathBuf,
     is_open: Weak<()>,
-    runs: HashMap<RunId, Claims>,
+    seat: Option<Seat>,
+    /// Those who wait for another run's claim, each with the time at which to look again.
+    watchers: Vec<(Instant, Reply)>,
     /// What is to be added to the totals. It outlives a transaction that fails.
     unwritten: Totals,
     /// The batch's replies that are not sent yet, and the answers to the first of them.
@@ -96,31 +107,37 @@ struct Worker {
 
 impl Worker {
     fn run(mut self, connection: &Connection, queue: &Receiver<Request>) {
-        while let Ok(first) = queue.recv() {
-            let batch = [first].into_iter().chain(queue.try_iter()).take(LARGEST_BATCH);
-            self.serve(connection, batch.collect());
+        loop {
+            let now = Instant::now();
+            for (_, reply) in self.watchers.extract_if(.., |(due, _)| *due <= now) {
+                reply.send(Ok(Answer::Done));
+            }
+            let next_due = self.watchers.iter().map(|(due, _)| *due - now).min();
+            match queue.recv_timeout(next_due.unwrap_or(Duration::MAX)) {
+                Ok(first) => self.serve(connection, [first].into_iter().chain(queue.try_iter())),
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
         }
     }
 
-    fn serve(&mut self, connection: &Connection, batch: Vec<Request>) {
-        for (command, _) in &batch {
-            if let Command::Add(totals) = command {
-                self.unwritten += totals;
+    fn serve(&mut self, connection: &Connection, queued: impl Iterator<Item = Request>) {
+        let mut commands = Vec::new();
+        for (command, reply) in queued.take(LARGEST_BATCH) {
+            match &command {
+                Command::Watch { at_most, .. } => {
+                    self.watchers.push((Instant::now() + *at_most, reply));
+                    continue;
+                }
+                Command::Add(totals) => self.unwritten += totals,
+                _ => {}
             }
-        }
-        let mut commands = Vec::with_capacity(batch.len());
-        for (command, reply) in batch {
             commands.push(command);
             self.replies.push_back(reply);
         }
         match self.transact(connection, &commands) {
-            Ok(()) => self.send_answers(),
+            Ok(()) => send(&mut self.replies, &mut self.answers),
             Err(fault) => self.fail(connection, fault),
-        }
-        for command in &commands {
-            if let Command::End(run) = command {
-                self.runs.remove(run);
-            }
         }
     }
 
@@ -129,27 +146,20 @@ impl Worker {
         let most_access = commands.iter().map(access).max().unwrap_or(Access::Read);
         self.begin(connection, most_access)?;
 
-        let mut tables = Tables::new(connection)?;
+        let mut tables = Tables::new(connection, &self.true_path, &mut self.seat)?;
         if most_access > Access::Read {
             tables.add(&self.unwritten)?;
         }
-        let mut filled = Vec::new();
         for command in commands {
-            let answer = self.apply(command, &mut tables, &mut filled)?;
-            self.answers.push(answer);
+            self.answers.push(apply(command, &mut tables)?);
             if most_access == Access::Read && self.answers.len() == ANSWERS_AT_ONCE {
-                self.send_answers();
+                send(&mut self.replies, &mut self.answers);
             }
         }
         connection.execute_batch("COMMIT")?;
 
         if most_access > Access::Read {
             self.unwritten = Totals::default();
-        }
-        for (run, slot, id) in filled {
-            if let Some(claims) = self.runs.get_mut(&run) {
-                claims.fill(slot, id);
-            }
         }
         Ok(())
     }
@@ -169,54 +179,11 @@ impl Worker {
         file::retry_while_busy(|| connection.execute_batch(statements), is_awaited)
     }
 
-    /// New rows are noted in `filled`, since their ids count only if the commit succeeds.
-    fn apply(
-        &mut self,
-        command: &Command,
-        tables: &mut Tables<'_>,
-        filled: &mut Vec<(RunId, Slot, RowId)>,
-    ) -> Result<Answer, Fault> {
-        Ok(match command {
-            Command::Take(take) => self.runs.entry(take.run).or_default().take(take, tables)?,
-            Command::Put(put) => match tables.get(put.slot)? {
-                Some(row) if !put.replaces => Answer::Slot(row.sample, Some(row.entry)),
-                row => {
-                    filled.push((put.run, put.slot, tables.put(put, row.map(|row| row.id))?));
-                    Answer::Done
-                }
-            },
-            Command::Remove(slot) => {
-                if let Some(row) = tables.get(*slot)? {
-                    tables.remove(row.id)?;
-                    filled.retain(|(_, _, id)| *id != row.id);
-                    self.runs.values_mut().for_each(|claims| claims.vacate(*slot, row.id));
-                }
-                Answer::Done
-            }
-            Command::BeginItem { run, item } => {
-                self.runs.entry(*run).or_default().begin_item(*item, tables)?;
-                Answer::Done
-            }
-            Command::FinishItem { run, item } => {
-                self.runs.entry(*run).or_default().finish_item(*item, tables)?;
-                Answer::Done
-            }
-            Command::ReadTotals => Answer::Totals(tables.totals()?),
-            Command::ForgetNamed(name) => Answer::Count(tables.forget_named(name)?),
-            Command::ForgetOlderThan(age) => Answer::Count(tables.forget_older_than(*age)?),
-            // `serve` sees to these, so that they take effect even if the transaction fails.
-            Command::Add(_) | Command::End(_) => Answer::Done,
-        })
-    }
-
-    fn send_answers(&mut self) {
-        let replies = self.replies.drain(..self.answers.len());
-        replies.zip(self.answers.drain(..)).for_each(|(reply, answer)| reply.send(Ok(answer)));
-    }
-
     fn fail(&mut self, connection: &Connection, fault: Fault) {
         // After some errors SQLite has rolled back by itself, and says so with another.
         _ = connection.execute_batch("ROLLBACK");
+        // The end of a claim may have been lost, so none of its claims may stand.
+        self.seat = None;
         if fault.kind != ErrorKind::Io {
             _ = file::leave_untouched(connection, true);
             self.damage = Some(fault.clone());
@@ -225,4 +192,28 @@ impl Worker {
         self.answers.clear();
         self.replies.drain(..).for_each(|reply| reply.send(Err(error.clone())));
     }
+}
+
+fn apply(command: &Command, tables: &mut Tables<'_>) -> Result<Answer, Fault> {
+    Ok(match command {
+        Command::Read { from, most } => Answer::Rows(tables.read(*from, *most)?),
+        Command::Assign(assignments) => tables.assign(assignments)?,
+        Command::Claim(claim) => tables.claim(claim)?,
+        Command::Put { run, row, entry } => Answer::Written(vec![tables.put(*run, row, entry)?]),
+        Command::Release { run, slot, clears } => {
+            tables.release(*run, *slot, *clears)?;
+            Answer::Done
+        }
+        Command::ReadTotals => Answer::Totals(tables.totals()?),
+        Command::ForgetNamed(name) => Answer::Count(tables.forget_named(name)?),
+        Command::ForgetOlderThan(age) => Answer::Count(tables.forget_older_than(*age)?),
+        // `serve` sees to these, so that an `Add` takes effect even if the transaction fails.
+        Command::Add(_) | Command::Watch { .. } => Answer::Done,
+    })
+}
+
+/// Sends the answers so far, which are those to the first of the `replies`.
+fn send(replies: &mut VecDeque<Reply>, answers: &mut Vec<Answer>) {
+    let replies = replies.drain(..answers.len());
+    replies.zip(answers.drain(..)).for_each(|(reply, answer)| reply.send(Ok(answer)));
 }

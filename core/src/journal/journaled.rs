@@ -60,7 +60,6 @@ impl<W: Work<Output = T>, T: Serialize + DeserializeOwned, K: Serialize> Work fo
         cx: &mut Context<'_>,
     ) -> Poll<Attempted<T, W::Error>> {
         let this = self.project();
-        ready!(this.ticket.poll_begin(call, cx))?;
         let value = ready!(this.work.poll(call, cx))?;
         // A nested run that was stopped still has a value, but only a part of the whole.
         if !(call.spec.nested && call.halt.is_some()) {

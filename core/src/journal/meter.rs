@@ -12,7 +12,7 @@ use crate::{Money, Usage};
 /// A task, and the number of one of its attempts.
 pub(crate) type AttemptId = (TaskId, u32);
 
-/// An attempt's bound is written when it starts, and replaced by what it is charged when it ends.
+/// An attempt's bound is written before it starts, and replaced by what it is charged when it ends.
 /// So a kill leaves the calls in flight counted, as a budget counts calls that are dropped.
 pub(super) struct Meter {
     /// The bounds of the running attempts.
@@ -32,6 +32,13 @@ impl Meter {
         let mut change = Totals::default();
         change.add(Account::Assumed, self.running.entry(attempt).or_insert(*bound));
         change
+    }
+
+    /// Takes back the bound of an attempt that did not start after all.
+    pub(super) fn cancel(&mut self, attempt: AttemptId) -> Option<Totals> {
+        let mut change = Totals::default();
+        change.subtract(Account::Assumed, &self.running.remove(&attempt)?);
+        Some(change)
     }
 
     /// `budgeted` is what the run's own budgets have charged beyond the reported usage.

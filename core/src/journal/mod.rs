@@ -3,14 +3,21 @@
 
 #[cfg(feature = "serde")]
 mod content;
+mod history;
+mod holder;
 #[cfg(feature = "serde")]
 mod journaled;
 mod key;
 mod meter;
 mod origin;
+mod owners;
 mod reply;
+mod row;
 mod run;
+mod samples;
 mod session;
+mod shelf;
+mod start;
 mod store;
 #[cfg(feature = "serde")]
 mod ticket;
@@ -21,8 +28,10 @@ use core::fmt;
 use core::time::Duration;
 
 pub use key::Key;
+pub use owners::Owners;
 pub use reply::{Pending, Reply};
-pub use store::{Answer, Command, Entry, Error, Origin, Put, RunId, Slot, State, Store, Take};
+pub use row::{ClaimKind, Entry, NewRow, Row, RowId, Slot, State};
+pub use store::{Answer, Assignment, Claim, Command, Error, RunId, Store};
 pub use totals::{Spending, Totals};
 #[cfg(feature = "serde")]
 pub use {content::Content, journaled::Journaled, ticket::Ticket};
@@ -57,18 +66,36 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// loop in [`Runner::nested`]. A sample that failed keeps its place.
 ///
 /// A pipeline's later stages, a graph's nodes and the tasks of inner runs get the sample that their
-/// own item had before, so that what was built on it is found too. An item that a kill or a failure
-/// left unfinished leaves the samples of its job's other items alone.
+/// own item had before, so that what was built on it is found too. An item is known by its first
+/// journaled request. One that has no sample of its own gets a new one, or takes over another's:
 ///
-/// A new item takes the first sample that is free, since it may be an old item after an edit. If
-/// it is not, and the sample's own item asks later, that one moves on to the next sample, and the
-/// calls that it built on the first are paid for again.
+/// | It takes over another item's sample if | Because it is likely to be |
+/// |---|---|
+/// | the run has had no item of that item's job so far | that item, after an edit of the first prompt |
+/// | it is new, and no third item has sent the request | that item, after an edit |
+/// | it has made no journaled request before | that item, at another position |
+/// | the request is a side effect | unsafe to repeat |
+///
+/// If the sample's own item comes after all, it gets a new one, and pays again for the calls that it
+/// built on the first.
+///
+/// # Runs that overlap
+///
+/// A task claims its request once its gates have admitted it, for one attempt. A task of another
+/// run that needs the same result waits for it, without a lane or a permit, and obeys its own run's
+/// cancellation and deadline. It makes the call itself if the attempt fails, is dropped or is
+/// killed. If the owner is suspended or no longer polled, the claim lapses after the task's timeout,
+/// or after the run's [patience](Runner::patience) if it has none.
+///
+/// A journaled task that awaits an inner run is waited for only by tasks that hold up no others,
+/// since that could close a circle. Any other runs it too, and the two share the journaled calls
+/// inside it.
 ///
 /// # Side effects
 ///
 /// A side effect that is journaled is recorded before it starts. Of two processes that reach the
-/// same [`once`](crate::once), one runs it. When you know that it did not happen,
-/// [`forget`](Self::forget) its name.
+/// same [`once`](crate::once), one runs it and the other waits for its value. When you know that
+/// it did not happen, [`forget`](Self::forget) its name.
 ///
 /// | An earlier run | `once` | With an idempotency key |
 /// |---|---|---|
@@ -101,8 +128,9 @@ impl Journal {
         Self { shared: Arc::new(shared), is_replay: false }
     }
 
-    /// The same journal for runs that make no call and write nothing: a replay for a test, or a dry
-    /// run whose [report](crate::report::Summary::dry_run) says what the real one would cost.
+    /// The same journal for runs that make no call, write nothing and wait for no other run: a replay
+    /// for a test, or a dry run whose [report](crate::report::Summary::dry_run) says what the real
+    /// one would cost.
     ///
     /// A journaled task that is not kept fails with [`NotKept`](crate::FailureKind::NotKept), and so
     /// does a side effect that is not journaled. Other tasks run as usual.
@@ -140,7 +168,11 @@ impl Journal {
 
     /// Gives `command` straight to the store, as a test of a store does.
     pub fn submit(&self, command: Command) -> Pending {
-        let (reply, pending) = Reply::new(PATIENCE);
+        self.ask(command, PATIENCE)
+    }
+
+    fn ask(&self, command: Command, patience: Duration) -> Pending {
+        let (reply, pending) = Reply::new(patience);
         self.shared.store.submit(command, reply);
         pending
     }

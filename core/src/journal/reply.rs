@@ -5,13 +5,15 @@ use core::pin::Pin;
 use core::task::{Context, Poll, Waker};
 use core::time::Duration;
 
+use smallvec::SmallVec;
+
 use super::{Answer, Error};
 use crate::sync::{Arc, Mutex};
 
 #[derive(Default)]
 struct Mailbox {
     answer: Option<Result<Answer, Error>>,
-    waker: Option<Waker>,
+    wakers: SmallVec<[Waker; 1]>,
 }
 
 /// Takes the answer to one [`Command`](super::Command). Dropping it answers with an error.
@@ -49,14 +51,12 @@ impl Reply {
 
     fn deliver(&mut self, answer: impl FnOnce() -> Result<Answer, Error>) {
         let Some(mailbox) = self.mailbox.take() else { return };
-        let waker = {
+        let wakers = {
             let mut mailbox = mailbox.lock();
             mailbox.answer = Some(answer());
-            mailbox.waker.take()
+            core::mem::take(&mut mailbox.wakers)
         };
-        if let Some(waker) = waker {
-            waker.wake();
-        }
+        wakers.into_iter().for_each(Waker::wake);
     }
 }
 
@@ -66,20 +66,31 @@ impl Drop for Reply {
     }
 }
 
+impl Pending {
+    /// Wakes all that have polled it. The first to poll it then gets the answer.
+    pub(super) fn poll_shared(&self, cx: &Context<'_>) -> Poll<Result<Answer, Error>> {
+        {
+            let mut mailbox = self.0.lock();
+            if let Some(answer) = mailbox.answer.take() {
+                return Poll::Ready(answer);
+            }
+            if mailbox.wakers.last().is_some_and(|last| last.will_wake(cx.waker())) {
+                return Poll::Pending;
+            }
+        }
+        // Wakers are foreign code, so they are cloned outside the lock.
+        let waker = cx.waker().clone();
+        let mut mailbox = self.0.lock();
+        mailbox.wakers.push(waker);
+        mailbox.answer.take().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
 impl Future for Pending {
     type Output = Result<Answer, Error>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        if let Some(answer) = self.0.lock().answer.take() {
-            return Poll::Ready(answer);
-        }
-        // Wakers are foreign code, so they are cloned and dropped outside the lock.
-        let mut waker = Some(cx.waker().clone());
-        let mut mailbox = self.0.lock();
-        core::mem::swap(&mut mailbox.waker, &mut waker);
-        let answer = mailbox.answer.take();
-        drop(mailbox);
-        answer.map_or(Poll::Pending, Poll::Ready)
+        self.poll_shared(cx)
     }
 }
 

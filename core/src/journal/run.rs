@@ -3,27 +3,30 @@
 use alloc::{format, vec::Vec};
 use core::time::Duration;
 
+use super::holder::Holder;
 use super::meter::AttemptId;
 use super::origin::{self, Item, Place};
 use super::session::Session;
-use super::{Command, Entry, Journal, Put, Slot, State, Totals};
+use super::start::Start;
+use super::{Command, Entry, Journal, NewRow, Slot, State, Totals};
 use crate::gate::Outcome;
 use crate::report::Assumed;
 use crate::sync::{Arc, Mutex};
-use crate::task::Spec;
 use crate::tree::Node;
-use crate::{CancelToken, Event, FailureKind, Name, Step, Usage};
+use crate::{CancelToken, Event, FailureKind, Step, Usage};
 
 /// What a task hands down to the runs inside it.
 pub(crate) struct Parent {
     session: Arc<Session>,
     is_replay: bool,
+    /// Whether the task or one around it is journaled, and so may have a claim.
+    may_have_claim: bool,
     /// The task's own place. If that has no item, the first slot taken inside it makes one.
     place: Mutex<Place>,
 }
 
 pub(crate) struct RunJournal {
-    session: Arc<Session>,
+    pub(super) session: Arc<Session>,
     pub(crate) is_replay: bool,
     /// Whether one task's hit would make the others' calls needless.
     pub(crate) is_race: bool,
@@ -33,27 +36,37 @@ pub(crate) struct RunJournal {
     /// The parent's place when the run began.
     base: Place,
     /// Only the run's own poll uses it, but observers have the run by a shared reference.
-    lanes: Mutex<Vec<Lane>>,
+    pub(super) lanes: Mutex<Vec<Lane>>,
 }
 
 /// What one lane is working on. In a pipeline that is several tasks, one after another.
 #[derive(Default)]
-struct Lane {
+pub(super) struct Lane {
     index: Option<usize>,
     /// Whether an earlier one of those tasks has settled.
     has_advanced: bool,
     /// Present once they have taken a slot.
-    item: Option<Arc<Item>>,
-    /// What stood in for the item when they took that slot, if they had only a position.
-    first_item: Option<Arc<Item>>,
+    item: Option<Item>,
     /// Whether the journal lists the current task as a parent.
     is_listed: bool,
-    /// The slot of the task's current route.
-    slot: Option<Slot>,
-    /// That with which the slot was taken.
-    origin: Option<super::Origin>,
-    /// The entries that will say how its earlier routes failed.
-    routes_left: Vec<(FailureKind, Put)>,
+    /// Whether the task's current route has a slot for its result.
+    is_route_kept: bool,
+    /// The slots in which the task's current route has found nothing, the outermost first.
+    pub(super) missed: Missed,
+    /// Present while an attempt waits for the store, to start.
+    pub(super) start: Option<Start>,
+    /// How its earlier routes failed, and the rows that will say so.
+    routes_left: Vec<(FailureKind, NewRow)>,
+}
+
+type Missed = Vec<Arc<Mutex<Holder>>>;
+
+impl Lane {
+    fn end_route(&mut self) {
+        self.is_route_kept = false;
+        // Work that passes no commit on to its ticket leaves a claim behind.
+        self.missed.drain(..).for_each(|holder| holder.lock().release(true));
+    }
 }
 
 /// What the runner and a task's [`Ticket`](super::Ticket) tell each other during a lookup.
@@ -63,8 +76,13 @@ pub(crate) struct LookupState {
     pub(super) patience: Duration,
     pub(super) is_replay: bool,
     pub(super) is_race: bool,
-    /// The slots of the task's outermost and innermost tickets, if it is journaled.
-    pub(crate) slots: Option<(Slot, Slot)>,
+    /// Whether others may be waiting for the task.
+    pub(super) is_awaited: bool,
+    /// The slot of the task's outermost ticket, if it is journaled, and whether that had no row.
+    pub(crate) slot: Option<(Slot, bool)>,
+    pub(super) missed: Missed,
+    /// Whether the task waits for another run's call.
+    pub(crate) is_waiting: bool,
     /// How this route failed when the task last ran, if it then turned to a fallback.
     pub(crate) fell_back: Option<FailureKind>,
     /// Whether an earlier run may have had the task's side effect.
@@ -72,8 +90,8 @@ pub(crate) struct LookupState {
 }
 
 impl LookupState {
-    pub(super) fn note(&mut self, slot: Slot) {
-        self.slots.get_or_insert((slot, slot)).1 = slot;
+    pub(super) fn note(&mut self, slot: Slot, is_new: bool) {
+        self.slot.get_or_insert((slot, is_new));
     }
 }
 
@@ -86,7 +104,7 @@ impl RunJournal {
             is_replay: journal.is_replay || parent.as_ref().is_some_and(|it| it.is_replay),
             is_race: false,
             is_graph: false,
-            base: parent.as_ref().map(|parent| parent.place.lock().clone()).unwrap_or_default(),
+            base: parent.as_ref().map(|parent| *parent.place.lock()).unwrap_or_default(),
             parent,
             lanes: Mutex::default(),
         }
@@ -97,9 +115,9 @@ impl RunJournal {
         &self.session.token
     }
 
-    /// Follows a task, to count its attempts and to be found by the runs inside it.
-    pub(crate) fn observe(&self, lane: usize, event: &Event<'_>, spec: &Spec) {
-        let &Event { id, index, step, .. } = event;
+    /// Follows a task, to know its place and to be found by the runs inside it.
+    pub(crate) fn observe(&self, lane: usize, event: &Event<'_>) {
+        let &Event { task, id, index, step, .. } = event;
         let (mut lanes, shared) = (self.lanes.lock(), &*self.session.journal.shared);
         if lanes.len() <= lane {
             lanes.resize_with(lane + 1, Lane::default);
@@ -109,28 +127,22 @@ impl RunJournal {
             Step::Queued if lane.index != Some(index) => {
                 *lane = Lane { index: Some(index), ..Lane::default() };
             }
-            Step::Started { attempt, .. } => {
-                if !core::mem::replace(&mut lane.is_listed, true) {
-                    let place = Mutex::new(self.place(lane, &spec.name));
-                    let (session, is_replay) = (self.session.clone(), self.is_replay);
-                    shared
-                        .parents
-                        .lock()
-                        .insert(id, Arc::new(Parent { session, is_replay, place }));
-                }
-                if let Some(bound) = spec.estimate().filter(|_| !spec.nested && !self.is_replay) {
-                    let change = shared.meter.lock().start((id, attempt), bound);
-                    self.session.tell(Command::Add(change));
-                }
+            Step::Started { .. } if !lane.is_listed => {
+                lane.is_listed = true;
+                let parent = Parent {
+                    session: self.session.clone(),
+                    is_replay: self.is_replay,
+                    may_have_claim: self.is_inside_claim() || !lane.missed.is_empty(),
+                    place: Mutex::new(self.place(lane, task)),
+                };
+                shared.parents.lock().insert(id, Arc::new(parent));
             }
-            Step::Settled { failure, .. } => {
-                (lane.has_advanced, lane.slot) = (true, None);
+            Step::Settled { .. } => {
+                lane.has_advanced = true;
+                lane.end_route();
                 lane.routes_left.clear();
-                let is_listed = core::mem::take(&mut lane.is_listed);
-                let as_parent = if is_listed { shared.parents.lock().remove(&id) } else { None };
-                if failure.is_some() {
-                    let inner = as_parent.and_then(|parent| parent.place.lock().item.clone());
-                    self.items(lane).chain(&inner).for_each(|item| item.note_failure());
+                if core::mem::take(&mut lane.is_listed) {
+                    shared.parents.lock().remove(&id);
                 }
             }
             _ => {}
@@ -147,7 +159,7 @@ impl RunJournal {
 
     /// The place of the lane's current task, which is called `name`.
     fn place(&self, lane: &Lane, name: &str) -> Place {
-        match &lane.item {
+        match lane.item {
             Some(item) => Place::of(item),
             None if self.is_graph => self.base.inner(origin::position_of(name)),
             None if self.base.is_known() || lane.has_advanced => {
@@ -157,57 +169,64 @@ impl RunJournal {
         }
     }
 
-    /// The items that the lane's tasks are a part of.
-    fn items<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = &'a Arc<Item>> {
-        [&self.base.item, &lane.first_item, &lane.item].into_iter().flatten()
+    fn is_inside_claim(&self) -> bool {
+        self.parent.as_ref().is_some_and(|parent| parent.may_have_claim)
     }
 
-    pub(crate) fn begin_lookup(&self, lane: usize, name: &str, patience: Duration) -> LookupState {
+    /// `is_awaited` says that a task around this one holds something at a gate, or may.
+    pub(crate) fn begin_lookup(
+        &self,
+        lane: usize,
+        name: &str,
+        patience: Duration,
+        is_awaited: bool,
+    ) -> LookupState {
         LookupState {
             session: self.session.clone(),
             place: self.place(&self.lanes.lock()[lane], name),
             patience,
             is_replay: self.is_replay,
             is_race: self.is_race,
-            slots: None,
+            is_awaited: is_awaited || self.is_inside_claim(),
+            slot: None,
+            missed: Vec::new(),
+            is_waiting: false,
             fell_back: None,
             may_have_happened: false,
         }
     }
 
-    pub(crate) fn end_lookup(&self, lane: usize, visit: &LookupState, is_miss: bool) {
-        let Some((outermost, slot)) = visit.slots else { return };
+    pub(crate) fn end_lookup(&self, lane: usize, visit: &LookupState) {
+        let Some((outermost, is_new)) = visit.slot else { return };
         let lane = &mut self.lanes.lock()[lane];
         if lane.item.is_none() {
-            let item = Item::starting_with(&self.session, outermost);
+            let item = Item::starting_with(outermost, is_new);
             let outer = self.parent.as_ref().map(|parent| parent.place.lock());
             if let Some(mut outer) = outer.filter(|place| place.item.is_none()) {
-                *outer = Place::of(&item);
+                *outer = Place::of(item);
             }
-            let origin = visit.place.origin(outermost.key).filter(|_| visit.place.item.is_none());
-            lane.first_item = origin.map(|origin| Item::new(&self.session, origin.item));
             lane.item = Some(item);
         }
-        if is_miss && visit.fell_back.is_none() && !self.is_replay {
-            self.items(lane).for_each(|item| item.note_miss());
-        }
-        lane.slot = Some(slot).filter(|_| visit.fell_back.is_none());
-        lane.origin = visit.place.origin(slot.key);
+        lane.missed.clear();
         // A ticket that covers both routes keeps the fallback's result in its own slot.
-        lane.routes_left.retain(|(_, put)| put.slot != outermost);
+        lane.routes_left.retain(|(_, row)| row.slot != outermost);
+        lane.is_route_kept = visit.fell_back.is_none();
+        if lane.is_route_kept {
+            lane.missed.clone_from(&visit.missed);
+        }
         // Those routes' replies were paid for, so they are not asked again even if this one fails.
         self.write_routes_left(lane, |cause| cause == FailureKind::Invalid);
     }
 
     /// Notes that the task turns to a fallback. Without an entry that says so, a rerun would make
     /// this route's calls again before it found the fallback's result.
-    pub(crate) fn leave_route(&self, lane: usize, name: &Name, cause: FailureKind) {
+    pub(crate) fn leave_route(&self, lane: usize, cause: FailureKind) {
         let lane = &mut self.lanes.lock()[lane];
-        if let Some(slot) = lane.slot.take().filter(|_| !self.is_replay) {
-            let (value, origin) = (format!("{cause:?}"), lane.origin);
-            let entry = Entry { state: State::FellBack, value, origin };
-            lane.routes_left.push((cause, Put::new(self.session.id, slot, name, entry)));
+        if let Some(innermost) = lane.missed.last().filter(|_| !self.is_replay) {
+            let row = innermost.lock().row();
+            lane.routes_left.push((cause, row));
         }
+        lane.end_route();
     }
 
     /// Call it before a task's value is committed.
@@ -217,22 +236,23 @@ impl RunJournal {
 
     /// A fallback that is not journaled has no result to find, so then nothing is written.
     fn write_routes_left(&self, lane: &mut Lane, is_due: impl Fn(FailureKind) -> bool) {
-        if lane.slot.is_none() {
+        if !lane.is_route_kept {
             return;
         }
-        for (cause, put) in core::mem::take(&mut lane.routes_left) {
+        for (cause, row) in core::mem::take(&mut lane.routes_left) {
             if is_due(cause) {
-                self.session.tell(Command::Put(put));
+                let entry = Entry { state: State::FellBack, value: format!("{cause:?}") };
+                self.session.tell(Command::Put { run: self.session.id, row, entry });
             } else {
-                lane.routes_left.push((cause, put));
+                lane.routes_left.push((cause, row));
             }
         }
     }
 
     /// What a call with this `bound` is likely to use, by the calls of earlier runs.
     pub(crate) fn expected_use(&self, bound: &Usage) -> Usage {
-        let history = self.session.history.lock();
-        history.as_ref().unwrap_or(&Totals::default()).expected_use(bound)
+        let totals = self.session.totals.lock();
+        totals.as_ref().unwrap_or(&Totals::default()).expected_use(bound)
     }
 }
 
@@ -246,7 +266,8 @@ fn find_parent(journal: &Journal, node: &Node) -> Arc<Parent> {
         return known.clone();
     }
     let session = Session::new(journal);
-    let parent = Arc::new(Parent { session, is_replay: false, place: Mutex::default() });
+    let place = Mutex::default();
+    let parent = Arc::new(Parent { session, is_replay: false, may_have_claim: false, place });
     stand_ins.push(parent.clone());
     parent
 }

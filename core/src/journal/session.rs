@@ -3,7 +3,8 @@
 use alloc::string::ToString;
 use core::time::Duration;
 
-use super::{Command, Error, Journal, Pending, Reply, RunId, Totals};
+use super::samples::Samples;
+use super::{Command, Error, Journal, Reply, RunId, Totals};
 use crate::cancel::{Force, Halt};
 use crate::sync::{Arc, Mutex};
 use crate::{CancelToken, Failure, FailureKind};
@@ -15,7 +16,8 @@ pub(crate) struct Session {
     /// Stops all the session's runs once the journal has failed.
     pub(super) token: CancelToken,
     /// The journal's totals, once a replay has needed them for a forecast.
-    pub(super) history: Mutex<Option<Totals>>,
+    pub(super) totals: Mutex<Option<Totals>>,
+    pub(super) samples: Mutex<Samples>,
 }
 
 impl Session {
@@ -25,14 +27,8 @@ impl Session {
             *runs_begun += 1;
             *runs_begun
         };
-        let (token, history) = (CancelToken::new(), Mutex::default());
-        Arc::new(Self { journal: journal.clone(), id, token, history })
-    }
-
-    pub(super) fn ask(&self, command: Command, patience: Duration) -> Pending {
-        let (reply, pending) = Reply::new(patience);
-        self.journal.shared.store.submit(command, reply);
-        pending
+        let (token, (totals, samples)) = (CancelToken::new(), Default::default());
+        Arc::new(Self { journal: journal.clone(), id, token, totals, samples })
     }
 
     /// Submits a command that nobody waits for. If it fails, so will the next that somebody does.
@@ -46,11 +42,5 @@ impl Session {
         let failure = halt.failure();
         self.token.raise(halt);
         failure
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.tell(Command::End(self.id));
     }
 }

@@ -1,58 +1,80 @@
 //! The trait for a journal's storage, and what is asked of it.
 
-use alloc::string::String;
+use alloc::vec::Vec;
 use core::fmt;
 use core::time::Duration;
 
-use super::{Key, Reply, Totals};
+use super::{ClaimKind, Entry, NewRow, Owners, Reply, Row, RowId, Slot, Totals};
 use crate::Name;
 
-/// Where a [`Journal`](super::Journal) keeps its entries.
+/// Where a [`Journal`](super::Journal) keeps its rows.
 ///
-/// [`MemoryJournal`](crate::testing::MemoryJournal) is the shortest example.
+/// A store is a sorted map from [`Slot`] to [`Row`], with some counters beside it. Which task gets
+/// which slot is decided for it. [`MemoryJournal`](crate::testing::MemoryJournal) is the shortest
+/// example.
 pub trait Store: Send + Sync + 'static {
     /// Queues `command`, and returns without blocking.
     ///
-    /// Commands take effect in the order given, each exactly once, also if nobody waits for the
-    /// reply. An entry is in no reply, and its `Put` has none, until it would survive a crash.
+    /// Commands take effect in the order given, each exactly once and all of a piece, also if
+    /// nobody waits for the reply. A write is answered once it would survive a kill. An [`Entry`]
+    /// is in no answer, and its write has none, until it would survive a power cut too.
     fn submit(&self, command: Command, reply: Reply);
 }
 
 /// One thing for a [`Store`] to do.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Command {
-    /// Gives a run a slot that it has not had yet, and answers [`Answer::Slot`].
-    Take(Take),
-    /// Fills a slot. If that is [not allowed](Put::replaces) it answers [`Answer::Slot`].
-    Put(Put),
-    /// Empties a slot.
-    Remove(Slot),
-    /// Marks an item as unfinished since the run began its first item, unless it has a mark.
+    /// Answers [`Answer::Rows`] with the rows of one key, in the order of their samples.
+    Read {
+        /// The key, and the lowest sample that is wanted.
+        from: Slot,
+        /// How many rows to give, if there are that many.
+        most: usize,
+    },
+    /// Sets the owners of several rows, and answers [`Answer::Written`]. If any row is not as
+    /// expected, it changes none and answers [`Answer::Refused`].
+    Assign(Vec<Assignment>),
+    /// Claims a row, and answers [`Answer::Written`] or [`Answer::Refused`]. The run goes on to
+    /// send a `Put` or a `Release` for the slot, whatever the answer.
+    Claim(Claim),
+    /// Sets a row's entry and name, ends the run's claim on it, and answers [`Answer::Written`].
+    Put {
+        /// The run that has the result.
+        run: RunId,
+        /// Where it goes. A row that is there keeps its id and its owners.
+        row: NewRow,
+        /// What to keep.
+        entry: Entry,
+    },
+    /// Ends the run's claim on a row. It does nothing if the last claim there was not this run's.
+    Release {
+        /// The run that has no result to keep.
+        run: RunId,
+        /// The row's slot.
+        slot: Slot,
+        /// Whether to take the entry out of the row too, since the side effect did not happen.
+        clears: bool,
+    },
+    /// Answers when a row's claim may have changed, and holds up no other command meanwhile.
     ///
-    /// If it has an older one, the run is resuming that job. All the marks that the run has made,
-    /// and those that it goes on to make, then get that older time.
-    BeginItem {
-        /// The run that is about to make a call for the item.
-        run: RunId,
-        /// See [`Origin::item`].
-        item: u32,
+    /// It is enough to answer after `at_most`. A store with no clock answers once the row no longer
+    /// has a claim of this `kind`.
+    Watch {
+        /// The row's slot.
+        slot: Slot,
+        /// The claim that was seen there.
+        kind: ClaimKind,
+        /// The longest that the answer should take.
+        at_most: Duration,
     },
-    /// Removes an item's mark.
-    FinishItem {
-        /// The run in which all its tasks have succeeded.
-        run: RunId,
-        /// See [`Origin::item`].
-        item: u32,
-    },
-    /// Says that a run is over, so that the store can forget which slots it took.
-    End(RunId),
     /// Adds to the totals.
     Add(Totals),
     /// Answers [`Answer::Totals`].
     ReadTotals,
-    /// Empties the slots of the tasks with this name, and answers [`Answer::Count`].
+    /// Removes the rows with this name, and answers [`Answer::Count`].
     ForgetNamed(Name),
-    /// Empties the slots that were filled this long ago or longer, and answers [`Answer::Count`].
+    /// Removes the rows whose entries, or else the rows themselves, were written this long ago or
+    /// longer. It answers [`Answer::Count`].
     ForgetOlderThan(Duration),
 }
 
@@ -61,152 +83,48 @@ pub enum Command {
 pub enum Answer {
     /// It took effect, and there is nothing more to say.
     Done,
-    /// A slot's sample number, and what the slot holds.
-    Slot(u32, Option<Entry>),
+    /// The rows that were read.
+    Rows(Vec<Row>),
+    /// The ids of the rows that were written, in the command's order.
+    Written(Vec<RowId>),
+    /// Nothing was changed, since another run was first.
+    Refused,
     /// The sum of all that was added.
     Totals(Totals),
-    /// How many entries were removed.
+    /// How many of the rows that were removed had an entry.
     Count(u64),
 }
 
 /// Tells the runs that use one [`Store`] value apart. Inner runs have their root's.
 pub type RunId = u64;
 
-/// The place of one result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Slot {
-    /// What was asked.
-    pub key: Key,
-    /// Which of the identical requests it was, from 0.
-    pub sample: u32,
-}
-
-/// Where a task stood in its job. It only decides which of several identical requests gets which
-/// result. It converts to and from the number that stores keep.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Origin {
-    /// A hash of the first request of the task's item.
-    pub item: u32,
-    /// A hash of the task's position within that item.
-    pub position: u32,
-}
-
-impl From<Origin> for u64 {
-    fn from(origin: Origin) -> Self {
-        Self::from(origin.item) << 32 | Self::from(origin.position)
-    }
-}
-
-impl From<u64> for Origin {
-    fn from(number: u64) -> Self {
-        Self { item: (number >> 32) as u32, position: number as u32 }
-    }
-}
-
-/// Asks for a slot of `key` that `run` has not taken.
-///
-/// It gets the first such slot whose entry has the same `origin`. If there is none, or no `origin`
-/// is given, it gets the first such slot, full or empty.
-///
-/// There is one exception. An item that an earlier run left [unfinished](Command::BeginItem) is
-/// not given an entry that another item has kept since then. That item is likely to come for it,
-/// and would have to pay again for all that it built on it. The first empty slot is given instead.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Take {
-    /// Who asks.
-    pub run: RunId,
-    /// What is asked.
-    pub key: Key,
-    /// Where the task that asks stands, unless the order of asking says that.
-    pub origin: Option<Origin>,
-    /// Whether the run fills no slot.
-    pub is_replay: bool,
-}
-
-impl Take {
-    /// A request with no origin, by a run that may fill the slot.
-    pub fn new(run: RunId, key: Key) -> Self {
-        Self { run, key, origin: None, is_replay: false }
-    }
-}
-
-/// An entry for a slot.
+/// New owners for one row.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Put {
-    /// The run that took the slot.
+pub struct Assignment {
+    /// The row to make. One that is there only gets its owners.
+    pub row: NewRow,
+    /// The owners that the row must have now, or `None` if there must be no row.
+    pub expected: Option<Owners>,
+}
+
+/// Tells other runs that this one is making the call for a slot.
+///
+/// It is refused if another run has a live claim on the row, or the row's entry is not as
+/// `expected`. A claim is live until it is ended, its time is up, or its process is gone.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    /// Who claims. A run may replace its own claim.
     pub run: RunId,
-    /// Where the entry goes.
-    pub slot: Slot,
-    /// The task's name, for [`Command::ForgetNamed`].
-    pub name: Name,
-    /// What to keep.
-    pub entry: Entry,
-    /// Whether it may replace an entry that is there.
-    pub replaces: bool,
-}
-
-impl Put {
-    /// An entry that replaces any other.
-    pub fn new(run: RunId, slot: Slot, name: impl Into<Name>, entry: Entry) -> Self {
-        Self { run, slot, name: name.into(), entry, replaces: true }
-    }
-}
-
-/// What a slot holds.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Entry {
-    /// How far the task got.
-    pub state: State,
-    /// The result as JSON, or what else `state` says. `Debug` leaves it out.
-    pub value: String,
-    /// As in the [`Take`] of the task that kept it.
-    pub origin: Option<Origin>,
-}
-
-impl Entry {
-    /// Whether it is known to have been kept by another item than `item`.
-    pub fn is_of_other_item(&self, item: u32) -> bool {
-        self.origin.is_some_and(|origin| origin.item != item)
-    }
-}
-
-impl fmt::Debug for Entry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Entry")
-            .field("state", &self.state)
-            .field("bytes", &self.value.len())
-            .finish_non_exhaustive()
-    }
-}
-
-/// How far the task of an [`Entry`] got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum State {
-    /// It has a result.
-    Done,
-    /// It is a side effect that began, and whose end is not known.
-    Begun,
-    /// It turned to a fallback. The value names the kind of failure.
-    FellBack,
-}
-
-impl State {
-    /// The word that stores keep.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Done => "done",
-            Self::Begun => "begun",
-            Self::FellBack => "fell_back",
-        }
-    }
-
-    /// The state for a stored word.
-    pub fn from_word(word: &str) -> Option<Self> {
-        [Self::Done, Self::Begun, Self::FellBack].into_iter().find(|state| state.as_str() == word)
-    }
+    /// The row to make, if the slot has none.
+    pub row: NewRow,
+    /// The entry that the run last saw there.
+    pub expected: Option<Entry>,
+    /// An entry to write in the same step, which records that a side effect begins.
+    pub entry: Option<Entry>,
+    /// What other runs are told.
+    pub kind: ClaimKind,
+    /// When its time is up. That frees the slot of a run that is stopped, or is no longer polled.
+    pub lasts: Duration,
 }
 
 /// Why a journal cannot be read or written.

@@ -15,7 +15,8 @@ use crate::{FailureKind, Usage};
 
 pub(super) enum Admission {
     Proceed,
-    /// The task has given up the lead of a shared read, and must look that up again.
+    /// The task must look for its result again: it has given up the lead of a shared read, or
+    /// another run has been first at its slot in the journal.
     LookAgain,
 }
 

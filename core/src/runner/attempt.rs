@@ -239,6 +239,9 @@ impl Machine<'_> {
     fn become_parent(&mut self, attempt: &mut AttemptState) {
         let holdings = self.holdings(attempt);
         attempt.is_node_open = true;
+        if let Some(journal) = &*self.run.journal {
+            journal.enclose(self.lane);
+        }
         if let Some(node) = &attempt.node {
             self.run.inherit_patience();
             node.set_patience(self.run.terms.patience());

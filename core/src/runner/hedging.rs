@@ -78,7 +78,7 @@ impl Machine<'_> {
         if !hedging.is_entering || self.halt().is_some() {
             return;
         }
-        let Poll::Ready(admitted) = self.poll_admission(&mut hedging.attempt) else { return };
+        let Poll::Ready(admitted) = self.poll_start(&mut hedging.attempt) else { return };
         hedging.is_entering = false;
         if admitted.is_ok() {
             return self.begin_attempt(&mut hedging.attempt);

@@ -1,8 +1,13 @@
-//! What a journal adds to a task's lookup.
+//! What a journal adds to a task's lookup, and to the start and end of its attempts.
+
+use core::task::{Context, Poll, ready};
+use core::time::Duration;
 
 use super::Step;
+use super::admission::Admission;
 use super::attempt::{AttemptState, End};
 use super::machine::Machine;
+use crate::clock::NEVER;
 use crate::journal::LookupState;
 use crate::work::Lookup;
 use crate::{Failure, FailureKind, Usage};
@@ -13,7 +18,58 @@ const MOST_REJECTIONS: u32 = 4;
 impl Machine<'_> {
     pub(super) fn begin_journal_lookup(&self) -> Option<LookupState> {
         let journal = self.run.journal.as_ref().filter(|_| self.task.spec.is_journaled)?;
-        Some(journal.begin_lookup(self.lane, &self.task.spec.name, self.run.terms.patience))
+        let (name, patience) = (&self.task.spec.name, self.run.terms.patience);
+        Some(journal.begin_lookup(self.lane, name, patience, self.run.is_inside_holder))
+    }
+
+    /// A task that waits for another run's call does so without a lane, so that the two runs share
+    /// the work. A single lane stays in order.
+    pub(super) fn make_way(&mut self, visit: &LookupState) {
+        if visit.is_waiting && self.run.policy.concurrency > 1 {
+            self.give_up_lane();
+        }
+    }
+
+    /// Gets a pass from every gate, and then has the journal write what it must before the attempt
+    /// starts. After a failure the caller must [`withdraw`](Self::withdraw) the attempt.
+    pub(super) fn poll_start(
+        &mut self,
+        attempt: &mut AttemptState,
+    ) -> Poll<Result<Admission, Failure<()>>> {
+        if !self.run.journal.as_ref().is_some_and(|journal| journal.is_starting(self.lane)) {
+            match ready!(self.poll_admission(attempt)) {
+                Ok(Admission::Proceed) => self.begin_start(attempt),
+                Ok(look_again) => return Poll::Ready(Ok(look_again)),
+                // That a hedge is refused says nothing about its task.
+                Err(refusal) if attempt.is_hedge => {
+                    return Poll::Ready(Err(refusal.into_failure()));
+                }
+                Err(refusal) => return Poll::Ready(Err(self.turned_away(refusal))),
+            }
+        }
+        let Some(journal) = &*self.run.journal else { return Poll::Ready(Ok(Admission::Proceed)) };
+        let may_start =
+            ready!(journal.poll_start(self.lane, &mut Context::from_waker(self.waker)))?;
+        self.run.time_passed();
+        if may_start {
+            return Poll::Ready(Ok(Admission::Proceed));
+        }
+        self.withdraw(attempt);
+        self.release_shared_reads();
+        Poll::Ready(Ok(Admission::LookAgain))
+    }
+
+    fn begin_start(&self, attempt: &AttemptState) {
+        let Some(journal) = self.run.journal.as_ref().filter(|it| !it.is_replay) else { return };
+        let (spec, patience) = (&self.task.spec, self.run.terms.patience);
+        // A claim lasts as long as a run that is polled can keep it. A hedge may start at the end.
+        let claims_last = match self.timeout() {
+            NEVER => patience,
+            timeout => Duration::from_nanos(timeout) * if spec.hedge().is_some() { 2 } else { 1 },
+        };
+        let id = (self.task.id, self.task.record.attempts() + 1);
+        let claims_last = Some(claims_last).filter(|_| !attempt.is_hedge);
+        journal.begin_start(self.lane, (id, spec), claims_last, patience);
     }
 
     /// Gives what the lookup comes to, or `None` if the task has to look again.
@@ -24,8 +80,8 @@ impl Machine<'_> {
         rejections: &mut u32,
     ) -> Option<Lookup<(), ()>> {
         let Some(journal) = &*self.run.journal else { return Some(found) };
-        journal.end_lookup(self.lane, visit, !matches!(found, Lookup::Found(_)));
-        let is_replayed = journal.is_replay && visit.slots.is_some();
+        journal.end_lookup(self.lane, visit);
+        let is_replayed = journal.is_replay && visit.slot.is_some();
         if visit.may_have_happened {
             self.task.extras().may_have_happened = true;
         }

@@ -76,6 +76,9 @@ impl Machine<'_> {
             if sharing.follows.is_some() && self.run.concurrency.has_laneless() {
                 self.give_up_lane();
             }
+            if let Some(visit) = &sharing.journal {
+                self.make_way(visit);
+            }
             must_call_alone = self.is_in_circle(attempt, sharing.follows);
             if !must_call_alone {
                 return Poll::Pending;

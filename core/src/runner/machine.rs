@@ -86,7 +86,8 @@ impl Machine<'_> {
     /// Starts a new task's attempt if it has nothing to wait for, and says whether it has.
     #[inline(always)]
     fn start_at_once(&mut self, attempts: &mut Attempts) -> Result<bool, Failure<()>> {
-        if self.task.phase != Phase::Gates || self.task.is_laneless || self.is_halted() {
+        let may_wait = self.task.is_laneless || self.run.journal.is_some();
+        if self.task.phase != Phase::Gates || may_wait || self.is_halted() {
             return Ok(false);
         }
         self.check_route()?;
@@ -197,7 +198,7 @@ impl Machine<'_> {
 
     fn poll_gates(&mut self, attempts: &mut Attempts) -> Poll<Result<Admission, Failure<()>>> {
         self.check_route()?;
-        self.poll_admission(&mut attempts.main).map_err(|refusal| self.turned_away(refusal))
+        self.poll_start(&mut attempts.main)
     }
 
     /// Starts the attempt that every gate has admitted.
@@ -315,7 +316,7 @@ impl Machine<'_> {
 
     pub(super) fn turn_to_fallback(&mut self, position: usize, cause: FailureKind) {
         if let Some(journal) = &*self.run.journal {
-            journal.leave_route(self.lane, &self.task.spec.name, cause);
+            journal.leave_route(self.lane, cause);
         }
         self.task.spec.fall_back(position);
         self.task.route += position + 1;

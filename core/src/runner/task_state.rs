@@ -168,7 +168,7 @@ impl RunState {
             report.record(&event);
         }
         if self.journal.is_some() || !self.policy.observers.is_empty() {
-            self.pass_on(lane, &event(), &task.spec);
+            self.pass_on(lane, &event());
         }
     }
 
@@ -187,9 +187,9 @@ impl RunState {
     }
 
     #[inline]
-    fn pass_on(&self, lane: usize, event: &Event<'_>, spec: &Spec) {
+    fn pass_on(&self, lane: usize, event: &Event<'_>) {
         if let Some(journal) = &*self.journal {
-            journal.observe(lane, event, spec);
+            journal.observe(lane, event);
         }
         for observer in &self.policy.observers {
             ignoring_panic(|| observer(event));

@@ -157,7 +157,6 @@ impl Spec {
     }
 
     /// Every kind of failure that some fallback is for.
-    #[cfg(feature = "serde")]
     pub(crate) fn fallback_causes(&self) -> impl Iterator<Item = FailureKind> {
         self.rare.iter().flat_map(|rare| &rare.fallbacks).flat_map(|route| route.on.iter().copied())
     }

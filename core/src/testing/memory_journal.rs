@@ -1,15 +1,18 @@
 //! A journal for tests.
 
-use alloc::collections::{BTreeMap, BTreeSet};
+use alloc::collections::BTreeMap;
+use alloc::{vec, vec::Vec};
 
 use crate::journal::{
-    Answer, Command, Entry, Error, Key, Origin, Reply, RunId, Slot, Store, Take, Totals,
+    Answer, Assignment, Claim, ClaimKind, Command, Entry, Error, NewRow, Owners, Reply, Row, RowId,
+    RunId, Slot, Store, Totals,
 };
 use crate::sync::{Arc, Mutex};
 use crate::{Journal, Name};
 
 /// A [`Journal`] in memory. It answers at once, so it works in virtual time, where a store with
-/// a thread or a socket does not. It has no clock, so its entries never age.
+/// a thread or a socket does not. It has no clock, so its entries never age, and the claim of
+/// a run that is no longer polled lasts until that run is dropped.
 #[derive(Clone, Debug)]
 pub struct MemoryJournal {
     journal: Journal,
@@ -25,7 +28,7 @@ impl MemoryJournal {
 
     /// How many entries it has.
     pub fn entries(&self) -> usize {
-        self.memory.lock().entries.len()
+        self.memory.lock().entries()
     }
 
     /// Makes it act as a full disk does, once it has this many entries.
@@ -58,115 +61,139 @@ struct MemoryStore(Arc<Mutex<Memory>>);
 
 impl Store for MemoryStore {
     fn submit(&self, command: Command, reply: Reply) {
-        let answer = self.0.lock().apply(command);
+        let mut memory = self.0.lock();
+        let answer = match command {
+            Command::Watch { slot, kind, .. } if memory.claim_on(slot) == Some(kind) => {
+                return memory.watchers.push((slot, kind, reply));
+            }
+            command => memory.apply(command),
+        };
+        let (waiting, woken): (_, Vec<_>) = core::mem::take(&mut memory.watchers)
+            .into_iter()
+            .partition(|(slot, kind, _)| memory.claim_on(*slot) == Some(*kind));
+        memory.watchers = waiting;
+        drop(memory);
         reply.send(answer);
+        woken.into_iter().for_each(|(.., reply)| reply.send(Ok(Answer::Done)));
     }
 }
 
 #[derive(Debug, Default)]
 struct Memory {
-    entries: BTreeMap<Slot, Kept>,
-    /// The time since which each item is unfinished.
-    unfinished: BTreeMap<u32, u64>,
-    runs: BTreeMap<RunId, Run>,
-    /// Time is counted in commands.
-    now: u64,
+    rows: BTreeMap<Slot, Kept>,
+    rows_made: RowId,
+    watchers: Vec<(Slot, ClaimKind, Reply)>,
     totals: Totals,
     capacity: Option<usize>,
 }
 
 #[derive(Debug)]
 struct Kept {
+    id: RowId,
     name: Name,
-    entry: Entry,
-    at: u64,
-}
-
-#[derive(Debug, Default)]
-struct Run {
-    taken: BTreeMap<Key, BTreeSet<u32>>,
-    /// The items that it has marked as unfinished, and the time in their marks.
-    marked: BTreeSet<u32>,
-    since: Option<u64>,
+    owners: Owners,
+    entry: Option<Entry>,
+    claim: Option<(RunId, ClaimKind)>,
 }
 
 impl Memory {
     fn apply(&mut self, command: Command) -> Result<Answer, Error> {
-        self.now += 1;
-        let before = self.entries.len();
-        match command {
-            Command::Take(take) => return Ok(self.take(take)),
-            Command::Put(put) => match self.entries.get(&put.slot) {
-                Some(Kept { entry, .. }) if !put.replaces => {
-                    return Ok(Answer::Slot(put.slot.sample, Some(entry.clone())));
+        Ok(match command {
+            Command::Read { from, most } => Answer::Rows(self.read(from, most)),
+            Command::Assign(assignments) => self.assign(assignments),
+            Command::Claim(claim) => self.claim(claim)?,
+            Command::Put { run, row, entry } => {
+                self.row(&row).claim.take_if(|(holder, _)| *holder == run);
+                Answer::Written(vec![self.put(row, entry)?])
+            }
+            Command::Release { run, slot, clears } => {
+                if let Some(kept) = self.rows.get_mut(&slot) {
+                    let was_own = kept.claim.take_if(|(holder, _)| *holder == run).is_some();
+                    kept.entry.take_if(|_| was_own && clears);
                 }
-                None if self.capacity.is_some_and(|capacity| before >= capacity) => {
-                    return Err(Error::new("the journal in memory is full"));
-                }
-                _ => {
-                    let kept = Kept { name: put.name, entry: put.entry, at: self.now };
-                    self.entries.insert(put.slot, kept);
-                }
+                Answer::Done
+            }
+            Command::Watch { .. } => Answer::Done,
+            Command::Add(totals) => {
+                self.totals += &totals;
+                Answer::Done
+            }
+            Command::ReadTotals => Answer::Totals(self.totals.clone()),
+            Command::ForgetNamed(name) => self.forget(|kept| kept.name == name),
+            Command::ForgetOlderThan(age) => self.forget(|_| age.is_zero()),
+        })
+    }
+
+    fn entries(&self) -> usize {
+        self.rows.values().filter(|kept| kept.entry.is_some()).count()
+    }
+
+    fn claim_on(&self, slot: Slot) -> Option<ClaimKind> {
+        self.rows.get(&slot)?.claim.map(|(_, kind)| kind)
+    }
+
+    /// The row in the slot, which is made if there is none.
+    fn row(&mut self, NewRow { slot, name, owners }: &NewRow) -> &mut Kept {
+        self.rows.entry(*slot).or_insert_with(|| {
+            self.rows_made += 1;
+            let (name, owners) = (name.clone(), owners.clone());
+            Kept { id: self.rows_made, name, owners, entry: None, claim: None }
+        })
+    }
+
+    fn read(&self, from: Slot, most: usize) -> Vec<Row> {
+        let rows = self.rows.range(from..=Slot { sample: u32::MAX, ..from }).take(most);
+        Vec::from_iter(rows.map(|(slot, kept)| Row {
+            id: Some(kept.id),
+            sample: slot.sample,
+            owners: kept.owners.clone(),
+            entry: kept.entry.clone(),
+            claim: kept.claim.map(|(_, kind)| kind),
+        }))
+    }
+
+    fn assign(&mut self, assignments: Vec<Assignment>) -> Answer {
+        let owners = |slot| self.rows.get(&slot).map(|kept| &kept.owners);
+        if assignments.iter().any(|it| owners(it.row.slot) != it.expected.as_ref()) {
+            return Answer::Refused;
+        }
+        Answer::Written(Vec::from_iter(assignments.into_iter().map(
+            |Assignment { row, .. }| {
+                let kept = self.row(&row);
+                kept.owners = row.owners;
+                kept.id
             },
-            Command::Remove(slot) => drop(self.entries.remove(&slot)),
-            Command::BeginItem { run, item } => self.begin_item(run, item),
-            Command::FinishItem { run, item } => {
-                self.unfinished.remove(&item);
-                self.runs.entry(run).or_default().marked.remove(&item);
-            }
-            Command::End(run) => drop(self.runs.remove(&run)),
-            Command::Add(totals) => self.totals += &totals,
-            Command::ReadTotals => return Ok(Answer::Totals(self.totals.clone())),
-            Command::ForgetNamed(unwanted) => {
-                self.entries.retain(|_, kept| kept.name != unwanted);
-                return Ok(Answer::Count((before - self.entries.len()) as u64));
-            }
-            Command::ForgetOlderThan(age) => {
-                self.entries.retain(|_, _| !age.is_zero());
-                return Ok(Answer::Count((before - self.entries.len()) as u64));
-            }
-        }
-        Ok(Answer::Done)
+        )))
     }
 
-    fn begin_item(&mut self, run: RunId, item: u32) {
-        let run = self.runs.entry(run).or_default();
-        let since = run.since.get_or_insert(self.now);
-        match self.unfinished.get(&item) {
-            None => {
-                self.unfinished.insert(item, *since);
-                run.marked.insert(item);
-            }
-            Some(&older) if older < *since => {
-                *since = older;
-                self.unfinished.extend(run.marked.iter().map(|&item| (item, older)));
-            }
-            Some(_) => {}
+    fn claim(&mut self, claim: Claim) -> Result<Answer, Error> {
+        let Claim { run, row, expected, entry, kind, .. } = claim;
+        let kept = self.rows.get(&row.slot);
+        let has_rival = kept.and_then(|kept| kept.claim).is_some_and(|(holder, _)| holder != run);
+        if has_rival || kept.and_then(|kept| kept.entry.as_ref()) != expected.as_ref() {
+            return Ok(Answer::Refused);
         }
+        if let Some(entry) = entry {
+            self.put(row.clone(), entry)?;
+        }
+        let kept = self.row(&row);
+        kept.claim = Some((run, kind));
+        Ok(Answer::Written(vec![kept.id]))
     }
 
-    fn take(&mut self, Take { run, key, origin, .. }: Take) -> Answer {
-        let Run { taken, marked, .. } = self.runs.entry(run).or_default();
-        let taken = taken.entry(key).or_default();
-        let kept = |sample| self.entries.get(&Slot { key, sample });
-        let mut free = (0..).filter(|sample| !taken.contains(sample));
-        let mut sample = free.next().unwrap_or_default();
-        if let Some(Origin { item, .. }) = origin {
-            let mut later =
-                self.entries.range(Slot { key, sample }..Slot { key, sample: u32::MAX });
-            let own = later
-                .find(|(slot, kept)| kept.entry.origin == origin && !taken.contains(&slot.sample));
-            let since = self.unfinished.get(&item).filter(|_| !marked.contains(&item));
-            if let Some((slot, _)) = own {
-                sample = slot.sample;
-            } else if kept(sample)
-                .zip(since)
-                .is_some_and(|(kept, &since)| kept.entry.is_of_other_item(item) && kept.at > since)
-            {
-                sample = free.find(|&sample| kept(sample).is_none()).unwrap_or_default();
-            }
+    fn put(&mut self, row: NewRow, entry: Entry) -> Result<RowId, Error> {
+        let is_full = self.capacity.is_some_and(|capacity| self.entries() >= capacity);
+        let kept = self.row(&row);
+        if is_full && kept.entry.is_none() {
+            return Err(Error::new("the journal in memory is full"));
         }
-        taken.insert(sample);
-        Answer::Slot(sample, kept(sample).map(|kept| kept.entry.clone()))
+        (kept.name, kept.entry) = (row.name, Some(entry));
+        Ok(kept.id)
+    }
+
+    fn forget(&mut self, is_unwanted: impl Fn(&Kept) -> bool) -> Answer {
+        let before = self.entries();
+        self.rows.retain(|_, kept| !is_unwanted(kept));
+        Answer::Count((before - self.entries()) as u64)
     }
 }

@@ -110,7 +110,6 @@ impl<K: Code<Call = Fut>, Fut: Future<Output = Returned>> Work for CallWork<'_, 
         let mut this = self.project();
         let failed = |reason: String| Failure::new(FailureKind::Error).with_reason(reason);
         if this.running.is_none() {
-            ready!(this.ticket.poll_begin(call, cx))?;
             match this.member.code.call(this.member.slot + this.tool.slot, this.arguments) {
                 Ok(future) => this.running.set(Some(future)),
                 Err(problem) => {

@@ -1,6 +1,7 @@
 //! A journal whose entries are in Redis. Whatever has queued up meanwhile is one script call.
 
 mod batch;
+mod claims;
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,6 +16,7 @@ use crate::client::Flush;
 use crate::link::{Link, REDIAL, lock, unique_id};
 use crate::{Error, Redis};
 use batch::{Line, Sender};
+use claims::{Claims, LONGEST_LEASE};
 
 /// These bound how long a script holds the server.
 const MOST_COMMANDS: usize = 256;
@@ -25,6 +27,9 @@ impl Redis {
     ///
     /// Its commands go in batches of up to 256, and one that is repeated takes effect once. An
     /// outage is waited out for the run's patience, and a server that is full stops the run.
+    ///
+    /// If a process dies, others take over its calls after 5 seconds, or after its
+    /// [lease](Self::lease) if that is shorter.
     ///
     /// ```no_run
     /// # async fn example(redis: fanlane_redis::Redis) {
@@ -39,6 +44,9 @@ impl Redis {
             link: self.link.clone(),
             calls_made: AtomicU64::new(0),
             state: Mutex::default(),
+            began: Instant::now(),
+            lease: self.lease.min(LONGEST_LEASE),
+            claims: Mutex::new(Claims::new()),
         });
         Journal::new(SharedStore(session))
     }
@@ -59,6 +67,9 @@ struct Session {
     link: Link,
     calls_made: AtomicU64,
     state: Mutex<State>,
+    began: Instant,
+    lease: Duration,
+    claims: Mutex<Claims>,
 }
 
 #[derive(Default)]
@@ -81,6 +92,10 @@ impl Waiter {
 
 impl Session {
     fn submit(self: &Arc<Self>, command: Command, reply: Reply) {
+        if let Command::Watch { at_most, .. } = command {
+            return self.watch(at_most, reply);
+        }
+        self.follow_claims(&command);
         let mut state = lock(&self.state);
         state.queue.push_back((command, Waiter { reply: Some(reply), since: Instant::now() }));
         let needs_driver = !std::mem::replace(&mut state.is_driven, true);
@@ -94,8 +109,8 @@ impl Session {
     fn next_batch(&self) -> (Vec<Command>, Vec<Waiter>) {
         let (mut state, mut bytes) = (lock(&self.state), 0);
         let fits = |(command, _): &&(Command, Waiter)| {
-            if let Command::Put(put) = command {
-                bytes += put.entry.value.len();
+            if let Command::Put { entry, .. } = command {
+                bytes += entry.value.len();
             }
             // A command that forgets takes many calls, so it goes alone.
             bytes <= MOST_BYTES && !batch::forgets(command)
@@ -108,6 +123,9 @@ impl Session {
 
     async fn serve(self: &Arc<Self>, commands: &[Command], mut waiters: Vec<Waiter>) {
         let lines = self.carry_out(commands, &mut waiters).await;
+        if lines.is_err() {
+            lock(&self.claims).disown();
+        }
         let mut lines = lines.map(Vec::into_iter);
         let unreadable = || Error::record(&self.name, "an entry is not as it was written");
         for (command, waiter) in commands.iter().zip(waiters) {
@@ -132,6 +150,7 @@ impl Session {
         let mut lines = self.call(commands, "0", waiters).await?;
         while let ([command], [(count, cursor)]) = (commands, &lines[..])
             && batch::forgets(command)
+            && let [cursor] = &cursor[..]
             && cursor != b"0"
         {
             let mut next = self.call(commands, &String::from_utf8_lossy(cursor), waiters).await?;
@@ -149,7 +168,8 @@ impl Session {
         waiters: &mut [Waiter],
     ) -> Result<Vec<Line>, Error> {
         let serial = self.calls_made.fetch_add(1, Ordering::Relaxed) + 1;
-        let sender = Sender { name: &self.name, id: &self.id, serial };
+        let claimant = lock(&self.claims).claimant.clone();
+        let sender = self.sender(serial, &claimant);
         loop {
             let call = batch::call(&sender, commands, cursor);
             let error = match self.link.invoke(&self.name, call).await {
@@ -162,6 +182,10 @@ impl Session {
             }
             self.link.runtime.sleep_until(Instant::now() + REDIAL).await;
         }
+    }
+
+    fn sender<'a>(&'a self, serial: u64, claimant: &'a str) -> Sender<'a> {
+        Sender { name: &self.name, id: &self.id, serial, claimant, lease: self.lease }
     }
 
     /// Gives `error` to those whose patience has run out, and says whether any others are left.

@@ -1,9 +1,12 @@
 //! The journal: the suite of every store, and what only a server can do wrong.
 
+use std::future::pending;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use fanlane::{FailureKind, Journal, Settled, Usage, task};
 use futures_lite::future::zip;
+use tokio::runtime::Runtime;
 
 use crate::process::free_port;
 use crate::wire::tapped;
@@ -52,8 +55,55 @@ async fn lost_replies_skip_no_sample_and_count_nothing_twice() {
         (calls.load(Relaxed), journal.spending().await.unwrap().total().total_tokens()),
         (40, 120)
     );
-    let run_keys = || server.query::<Vec<String>>(&["KEYS", "*:run:*"]).unwrap();
-    until(async || run_keys().is_empty()).await;
+    assert_eq!(server.query::<Vec<String>>(&["KEYS", "*:claims"]).unwrap(), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn the_claim_of_a_run_that_is_not_polled_lapses() {
+    with_journal(crate::suite::overlap::the_claim_of_a_run_that_is_not_polled_lapses);
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_claim_outlasts_its_lease_only_while_its_process_lives() {
+    let (server, calls) = (Server::start(&[]), Arc::new(AtomicU64::new(0)));
+    let (owner, waiter) = (Runtime::new().unwrap(), Runtime::new().unwrap());
+    let start = |runtime: &Runtime, is_stuck: bool| {
+        let journal = runtime.block_on(connect(&server)).lease(millis(400)).journal("j");
+        let calls = calls.clone();
+        let call = move |_| {
+            calls.fetch_add(1, Relaxed);
+            async move { if is_stuck { pending().await } else { Ok::<_, ()>(()) } }
+        };
+        let _entered = runtime.enter();
+        runtime.spawn(fanlane_tokio::runner().journal(&journal).run(task("a", call).journaled(1)))
+    };
+    let _stuck = start(&owner, true);
+    waiter.block_on(until(async || calls.load(Relaxed) == 1));
+    let waiting = start(&waiter, false);
+    std::thread::sleep(millis(1_000));
+    assert_eq!(calls.load(Relaxed), 1);
+    // Like a kill, this sends nothing more.
+    drop(owner);
+    assert_eq!((waiter.block_on(waiting).unwrap().attempts(), calls.load(Relaxed)), (1, 2));
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn entries_without_ids_still_replay() {
+    let (server, calls) = (Server::start(&[]), AtomicU64::new(0));
+    let journal = connect(&server).await.journal("j");
+    draw(&journal, 1, &calls, 9_000).await;
+    let entries = "fanlane:{journal:j}:entries";
+    let key = server.query::<Vec<String>>(&["HKEYS", entries]).unwrap()[0].replace(":0", "");
+    for (sample, value) in [(0, 70), (1, 71), (3, 73)] {
+        let (field, entry) = (format!("{key}:{sample}"), format!("done - 1 4 draw{value}"));
+        server.query::<()>(&["HSET", entries, &field, &entry]).unwrap();
+    }
+    for _ in 0..2 {
+        assert_eq!(values(draw(&journal, 4, &calls, 9_000).await), [70, 71, 1, 73]);
+    }
 }
 
 #[tokio::test]

@@ -73,8 +73,8 @@ fn a_file_that_is_foreign_newer_or_damaged_is_refused_and_left_alone() {
         (b"\n".to_vec(), ErrorKind::NotAJournal),
         (b"{\"format\":1}\n".repeat(99), ErrorKind::NotAJournal),
         (foreign, ErrorKind::NotAJournal),
-        (after("PRAGMA user_version = 2"), ErrorKind::Newer),
-        (after("PRAGMA user_version = 1; DROP TABLE totals"), ErrorKind::Damaged),
+        (after("PRAGMA user_version = 3"), ErrorKind::Newer),
+        (after("PRAGMA user_version = 2; DROP TABLE totals"), ErrorKind::Damaged),
         (whole[..whole.len() / 2].to_vec(), ErrorKind::Damaged),
     ] {
         let path = TempDir::new_in(&folder).unwrap().keep().join("given.journal");

@@ -12,6 +12,11 @@ mod in_a_file {
     }
 
     crate::suite::suite!(with_journal);
+
+    #[test]
+    fn the_claim_of_a_run_that_is_not_polled_lapses() {
+        with_journal(crate::suite::overlap::the_claim_of_a_run_that_is_not_polled_lapses);
+    }
 }
 
 mod in_memory {

@@ -248,6 +248,9 @@ impl Machine<'_> {
 
     /// Takes an attempt that will not start out of every queue, and gives back all that it has.
     pub(super) fn withdraw(&mut self, attempt: &mut AttemptState) {
+        if let Some(journal) = &*self.run.journal {
+            journal.cancel_start(self.lane);
+        }
         if attempt.waiting.is_some() {
             self.run.time_passed();
             self.end_wait(attempt);
