@@ -67,11 +67,22 @@ use crate::{Complete, Request, ToolDefinition};
 /// 3. It asks with the latest results cut to a half, a quarter and so on.
 /// 4. It asks without the latest turn, which the earmark is sure to cover.
 ///
+/// # A full context
+///
+/// When the model finds a request [too long](crate::ModelError::is_too_long), or cuts its reply off
+/// well short of the cap, the agent asks for the answer with an eighth less of what can be cut.
+/// Further refusals take off a quarter, and then a half each. It fails only if the goal alone is too
+/// long. A [fallback](Self::fallback) for `Error` comes first, and may have more room.
+///
 /// # Resuming
 ///
-/// A journal also replays calls that failed or timed out in a tool. Hooks are asked again. A
-/// subagent that failed, or that a budget cut short, goes on if it now can, and its parent's later
-/// turns are then new.
+/// A journal also replays calls that failed or timed out in a tool. A subagent that failed, or that
+/// a budget cut short, goes on if it now can, and its parent's later turns are then new. But once
+/// the parent has gone on to a call that may have a side effect, it is told what it was told before,
+/// so that the effect is not repeated. A report shows that record as a task of the kind `"setback"`.
+///
+/// Hooks are asked again, and so are the gates of a function that they turned away. If the call
+/// now runs, all later turns and calls are new.
 #[derive(Clone)]
 #[must_use = "an agent does nothing until a runner runs one of its tasks"]
 pub struct Agent<K> {

@@ -14,10 +14,10 @@ use serde_json::Value;
 
 use super::code::{Code, Returned};
 use super::role::{Member, ToolSpec};
-use crate::Request;
+use crate::{ModelInfo, Request};
 
 /// What the model is told of a call. Journals keep it as JSON.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Told {
     pub(super) text: String,
     pub(super) is_error: bool,
@@ -66,16 +66,36 @@ pub(super) fn cut(text: String, most_bytes: usize) -> String {
     format!("{}\n[Cut after {end} of {} bytes.]", &text[..end], text.len())
 }
 
-/// The task of the call at `position` in the reply that ends `request`.
+/// The call at `position` in the reply of `model` that ends `request`. The same call later in the
+/// conversation, or in another one, is not the same call.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub(super) model: &'a ModelInfo,
+    pub(super) request: &'a Request,
+    pub(super) position: usize,
+}
+
+impl Place<'_> {
+    /// Journals keep the hash of these bytes, so they must stay as they are.
+    pub(super) fn write_identity(&self, mut write: impl FnMut(&[u8])) {
+        let position = (self.position as u64).to_le_bytes();
+        for part in [self.model.name.as_bytes(), self.model.address.as_bytes(), &position] {
+            write(&(part.len() as u64).to_le_bytes());
+            write(part);
+        }
+        self.request.write_identity(write);
+    }
+}
+
+/// The task of the call at `place`.
 pub(super) fn task<'a, K: Code<Call = Fut>, Fut>(
     member: &'a Member<'a, K>,
     tool: &'a ToolSpec,
     arguments: &'a Value,
-    request: &'a Request,
-    position: usize,
+    place: Place<'a>,
 ) -> Task<CallWork<'a, K, Fut>> {
     let ticket = Ticket::default();
-    let work = CallWork { running: None, member, tool, arguments, request, position, ticket };
+    let work = CallWork { running: None, member, tool, arguments, place, ticket };
     let name = tool.definition.name();
     // As a service of its own, a tool that hangs is not taken for trouble with the model.
     let task = Task::new(name, work).kind("tool").service(name).estimate(tool.usage).with_journal();
@@ -92,8 +112,7 @@ pin_project_lite::pin_project! {
         member: &'a Member<'a, K>,
         tool: &'a ToolSpec,
         arguments: &'a Value,
-        request: &'a Request,
-        position: usize,
+        place: Place<'a>,
         ticket: Ticket,
     }
 }
@@ -150,12 +169,9 @@ impl<K: Code<Call = Fut>, Fut: Future<Output = Returned>> Work for CallWork<'_, 
         cx: &mut Context<'_>,
     ) -> Poll<Lookup<Told, Infallible>> {
         let this = self.project();
-        // The same call later in the conversation, or in another one, is not the same call.
         let describe = |content: &mut Content| {
-            let model = this.member.code.info(this.member.slot);
-            content.part("tool").part(&*model.name).part(&*model.address);
-            content.part((*this.position as u64).to_le_bytes());
-            this.request.write_identity(|bytes| _ = content.raw(bytes));
+            content.part("tool");
+            this.place.write_identity(|bytes| _ = content.raw(bytes));
             Ok(())
         };
         Poll::Ready(loop {

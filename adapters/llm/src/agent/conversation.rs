@@ -7,6 +7,7 @@ use fanlane::{Usage, gate::Earmark};
 use super::Limit;
 use super::excerpt::{self, Excerpt, SHORTEST_RESULT_BYTES, results_in, with_results_cut};
 use super::role::{Limits, Role};
+use super::setback::Setback;
 use crate::{Completion, Message, ModelInfo, Request, Schema};
 use crate::{ToolCall, ToolChoice, ToolResult};
 
@@ -24,6 +25,8 @@ pub(super) struct Conversation {
     pub(super) cut_short: Option<Limit>,
     /// What budgets keep for the answer.
     pub(super) earmark: Earmark,
+    /// Those of its subagents that no side effect has followed.
+    pub(super) setbacks: Vec<Setback>,
     turns: u32,
     /// How many of the latest turns have brought nothing new.
     repeats: u32,
@@ -69,6 +72,7 @@ impl Conversation {
             schema,
             cut_short: None,
             earmark: Earmark::new(),
+            setbacks: Vec::new(),
             turns: 0,
             repeats: 0,
             counted: None,

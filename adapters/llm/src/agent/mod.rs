@@ -11,6 +11,7 @@ mod conversation;
 mod excerpt;
 mod outcome;
 mod role;
+mod setback;
 mod span;
 mod task;
 mod tool;

@@ -80,6 +80,20 @@ impl Role {
         self.tools.iter().find(|tool| tool.definition.name() == name)
     }
 
+    /// Whether a call of the tool `name` may have a side effect, itself or in a subagent.
+    pub(super) fn may_act_through(&self, name: &str) -> bool {
+        self.tool(name).is_some_and(|tool| match &tool.action {
+            Action::Function => !tool.is_repeatable,
+            Action::Subagent(role) => role.may_act(),
+            Action::Copy => self.may_act(),
+        })
+    }
+
+    fn may_act(&self) -> bool {
+        let mut others = self.tools.iter().filter(|tool| !matches!(tool.action, Action::Copy));
+        others.any(|tool| self.may_act_through(tool.definition.name()))
+    }
+
     /// Finds a tool that providers would refuse, here or below, before any turn is paid for.
     pub(super) fn check_tools(&self) -> Result<(), String> {
         for (position, tool) in self.tools.iter().enumerate() {

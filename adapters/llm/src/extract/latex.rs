@@ -33,10 +33,10 @@ fn evidence_for(name: &[u8]) -> Option<Evidence> {
         | "rightsquigarrow" | "rangle" | "rceil" | "rfloor" | "rbrace" | "rbrack" | "rvert"
         | "rVert" | "rtimes" | "rm" | "renewcommand" => Evidence::Name,
         "text" | "textcolor" | "tfrac" | "tbinom" | "tag" | "ref" => Evidence::Argument,
-        "neq" | "ne" | "nleq" | "ngeq" | "nmid" | "ncong" | "nsim" | "nparallel" | "ni" | "to" => {
+        "neq" | "ne" | "nleq" | "ngeq" | "nmid" | "ncong" | "nsim" | "nparallel" | "to" => {
             Evidence::Operands
         }
-        "tan" | "tau" | "top" | "nu" | "neg" | "not" | "nexists" => Evidence::Operator,
+        "tan" | "tau" | "top" | "nu" | "ni" | "neg" | "not" | "nexists" => Evidence::Operator,
         _ => return None,
     })
 }
@@ -88,8 +88,8 @@ pub(super) fn is_at(text: &[u8], at: usize) -> bool {
     is_clear || (!is_abbreviation && is_in_formula(before, after))
 }
 
-/// As in `x \to 0` and `count \neq 0`. A line may well start with `e` or `i`, so the shorter the
-/// name, the more its operands must look like a formula's.
+/// As in `x \to 0` and `count \neq 0`. A line may well start with the word `e`, so `\ne` takes both
+/// a space before it and operands of one letter or a number.
 fn is_between_operands(before: &[u8], name: &[u8], after: &[u8]) -> bool {
     let [b' ', right @ ..] = after else { return false };
     let (left, is_spaced) = before.strip_suffix(b" ").map_or((before, false), |left| (left, true));
@@ -110,8 +110,12 @@ fn is_between_operands(before: &[u8], name: &[u8], after: &[u8]) -> bool {
     let starts_operand = |byte: &u8| byte.is_ascii_alphanumeric() || *byte == b'(';
     let are_operands = left.last().is_some_and(ends_operand)
         && (starts_with_symbol || right.first().is_some_and(starts_operand));
-    (ends_in_symbol && starts_with_symbol)
-        || (is_spaced && are_operands && !matches!(name, b"ne" | b"ni"))
+    let are_symbols = ends_in_symbol && starts_with_symbol;
+    if name == b"ne" {
+        is_spaced && are_symbols
+    } else {
+        are_symbols || (is_spaced && are_operands)
+    }
 }
 
 /// Whether the text around a command is `$..$`, `$$..$$` or `\\(..\\)`, all on one line.

@@ -96,3 +96,76 @@ fn the_same_call_at_another_place_is_not_taken_from_the_journal() {
     };
     assert_eq!(["Go.", "Go on.", "Go."].map(answer), ["0123", "4567", "0123"]);
 }
+
+/// Runs a lead three times, whose subagent `levels` below it fails only in the first run. The lead
+/// then calls `act` and answers. Gives the answers, and how often `act` ran.
+fn with_a_setback(levels: usize, is_repeatable: bool) -> ([String; 3], u32) {
+    let (clock, journal) = (&VirtualClock::new(), MemoryJournal::new());
+    let (is_down, acts) = (Cell::new(true), Cell::new(0));
+    let model = Provider::fallible(clock, |request| {
+        let level = request.messages[0].text.parse().unwrap();
+        Ok(match (level, turn(request)) {
+            _ if level == levels && is_down.get() => return Err(ModelError::other("down")),
+            _ if level == levels => "found".into(),
+            (_, 0) => calls([("sub", assignment(level + 1))]),
+            (0, 1) => calls([("act", number(0))]),
+            _ => texts(&request.messages[2]).concat().into(),
+        })
+    });
+    let act = tool("act", "", |_: Number| ready(Ok::<_, String>(acts.replace(acts.get() + 1))));
+    let act = if is_repeatable { act.repeatable() } else { act };
+    let agent = Agent::new(&model).tool(act).delegate("sub", "");
+    let runner = clock.runner().journal(&journal);
+    let answers = [(); 3].map(|()| {
+        let settled = clock.block_on(runner.run(agent.text_task(&runner, "lead", "0")));
+        assert!(is_down.replace(false) || is_repeatable || settled.usage().calls() == 0);
+        settled.into_result().unwrap().value
+    });
+    (answers, acts.get())
+}
+
+#[test]
+fn a_subagent_that_failed_stays_so_if_a_side_effect_has_followed() {
+    for levels in [1, 2] {
+        let (answers, acts) = with_a_setback(levels, false);
+        assert!(answers.iter().all(|answer| answer.contains("gave no answer")), "{answers:?}");
+        assert_eq!(acts, 1);
+    }
+}
+
+#[test]
+fn a_subagent_that_failed_goes_on_if_none_has() {
+    let (answers, acts) = with_a_setback(1, true);
+    assert!(answers[0].contains("gave no answer") && answers[1..] == ["found"; 2], "{answers:?}");
+    assert_eq!(acts, 2);
+}
+
+#[test]
+fn a_subagent_that_a_budget_cut_short_stays_so_only_if_a_side_effect_has_followed() {
+    for does_act in [false, true] {
+        let (clock, journal, acts) = (&VirtualClock::new(), MemoryJournal::new(), Cell::new(0));
+        let model =
+            Provider::new(clock, |request| match (request.tools[0].name(), turn(request)) {
+                ("read", turn) if turn == 6 || must_answer(request) => {
+                    format!("read {turn}").into()
+                }
+                ("read", turn) => calls([("read", number(turn))]),
+                (_, 0) => calls([("sub", assignment("Read."))]),
+                (_, 1) if does_act => calls([("act", number(0))]),
+                _ => texts(&request.messages[2]).concat().into(),
+            });
+        let run = |most_calls| {
+            let read = tool("read", "", |Number { n }| ready(Ok::<_, String>(n)));
+            let sub = Agent::new(&model).tool(read).using(fanlane::Budget::calls(most_calls));
+            let act =
+                tool("act", "", |_: Number| ready(Ok::<_, String>(acts.replace(acts.get() + 1))));
+            let lead = Agent::new(&model).tool(act).tool(sub.into_tool("sub", ""));
+            let runner = clock.runner().journal(&journal);
+            let settled = clock.block_on(runner.run(lead.text_task(&runner, "lead", "Go.")));
+            settled.into_result().unwrap().value
+        };
+        let answers = [2, 2, 100].map(run);
+        assert!(answers[..2].iter().all(|answer| answer.starts_with("[Cut short")), "{answers:?}");
+        assert_eq!((answers[2] == "read 6", acts.get()), (!does_act, u32::from(does_act)));
+    }
+}

@@ -142,6 +142,7 @@ fn tabs_and_line_breaks_before_words_and_code_are_kept() {
         r"Name: \tan apple\n- \top\tau\to\tx\theater\timestamp",
         r"lo = 0\nmid = (lo + hi) / 2\ni = 0\nu = f(\nu, v)\ne = 2",
         r"x = y\neq = Eq(x, 1)\neq1 = eq\neq.solve()\neq(a, b)",
+        r"d D\ne E\ni I",
         r"ops:\neq\nne\nlt\npush 1\neq r1",
         r"if x {\n\text = path.ext\n\top := 1\n\to.run()\n\tag := 2\n}",
         r"build {\n\text{\n\t\tv = 1\n\t}\n}",
