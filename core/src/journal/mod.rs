@@ -54,7 +54,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// # What is kept
 ///
 /// A model's raw reply is kept, also one that was rejected, and is read and validated again on a
-/// hit. Errors, and replies that were cut off or declined, are not kept. A model that has no name
+/// hit. Errors, and replies that were cut off or declined, are not kept, except that an agent's
+/// turn was too long for its model. A model that has no name
 /// fails its tasks, since it could be served another's answers. A task whose result came from a
 /// fallback goes straight to that fallback in later runs, and a race's kept winner ends the race
 /// before another entrant starts.

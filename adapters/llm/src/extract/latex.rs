@@ -22,21 +22,23 @@ enum Evidence {
 }
 
 fn evidence_for(name: &[u8]) -> Option<Evidence> {
-    Some(match core::str::from_utf8(name).ok()? {
-        "times" | "theta" | "tilde" | "tanh" | "therefore" | "thinspace" | "triangle"
-        | "triangleq" | "triangleleft" | "triangleright" | "triangledown" | "textbf" | "textit"
-        | "textrm" | "textsf" | "texttt" | "textsc" | "textnormal" | "textstyle" | "textdegree"
-        | "textsuperscript" | "textsubscript" | "textbackslash" | "twoheadrightarrow" | "nabla"
-        | "notin" | "nolimits" | "nonumber" | "noindent" | "newline" | "newcommand" | "newpage"
-        | "nearrow" | "nwarrow" | "nsubseteq" | "nsupseteq" | "nrightarrow" | "nRightarrow"
-        | "rho" | "right" | "rightarrow" | "rightleftharpoons" | "rightharpoonup"
-        | "rightsquigarrow" | "rangle" | "rceil" | "rfloor" | "rbrace" | "rbrack" | "rvert"
-        | "rVert" | "rtimes" | "rm" | "renewcommand" => Evidence::Name,
-        "text" | "textcolor" | "tfrac" | "tbinom" | "tag" | "ref" => Evidence::Argument,
-        "neq" | "ne" | "nleq" | "ngeq" | "nmid" | "ncong" | "nsim" | "nparallel" | "to" => {
-            Evidence::Operands
+    Some(match name {
+        b"times" | b"theta" | b"tilde" | b"tanh" | b"therefore" | b"thinspace" | b"triangle"
+        | b"triangleq" | b"triangleleft" | b"triangleright" | b"triangledown" | b"textbf"
+        | b"textit" | b"textrm" | b"textsf" | b"texttt" | b"textsc" | b"textnormal"
+        | b"textstyle" | b"textdegree" | b"textsuperscript" | b"textsubscript"
+        | b"textbackslash" | b"twoheadrightarrow" | b"nabla" | b"notin" | b"nolimits"
+        | b"nonumber" | b"noindent" | b"newline" | b"newcommand" | b"newpage" | b"nearrow"
+        | b"nwarrow" | b"nsubseteq" | b"nsupseteq" | b"nrightarrow" | b"nRightarrow" | b"rho"
+        | b"right" | b"rightarrow" | b"rightleftharpoons" | b"rightharpoonup"
+        | b"rightsquigarrow" | b"rangle" | b"rceil" | b"rfloor" | b"rbrace" | b"rbrack"
+        | b"rvert" | b"rVert" | b"rtimes" | b"rm" | b"renewcommand" => Evidence::Name,
+        b"text" | b"textcolor" | b"tfrac" | b"tbinom" | b"tag" | b"ref" => Evidence::Argument,
+        b"neq" | b"ne" | b"nleq" | b"ngeq" | b"nmid" | b"ncong" | b"nsim" | b"nparallel"
+        | b"to" => Evidence::Operands,
+        b"tan" | b"tau" | b"top" | b"nu" | b"ni" | b"neg" | b"not" | b"nexists" => {
+            Evidence::Operator
         }
-        "tan" | "tau" | "top" | "nu" | "ni" | "neg" | "not" | "nexists" => Evidence::Operator,
         _ => return None,
     })
 }

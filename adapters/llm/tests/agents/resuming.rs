@@ -169,3 +169,28 @@ fn a_subagent_that_a_budget_cut_short_stays_so_only_if_a_side_effect_has_followe
         assert_eq!((answers[2] == "read 6", acts.get()), (!does_act, u32::from(does_act)));
     }
 }
+
+#[test]
+fn of_several_agents_with_the_same_goal_each_keeps_its_own_setback() {
+    let (clock, journal, subagents) = (&VirtualClock::new(), MemoryJournal::new(), Cell::new(0));
+    let model = Provider::fallible(clock, |request| {
+        Ok(match (request.messages[0].text.as_str(), turn(request)) {
+            ("Look.", _) if subagents.replace(subagents.get() + 1) % 2 == 1 => {
+                return Err(ModelError::new(fanlane_llm::ErrorKind::Declined, "no"));
+            }
+            ("Look.", _) => "found".into(),
+            (_, 0) => calls([("sub", assignment("Look."))]),
+            (_, 1) => calls([("act", number(0))]),
+            _ => texts(&request.messages[2]).concat().into(),
+        })
+    });
+    let act = tool("act", "", |_: Number| ready(Ok::<_, String>("done")));
+    let agent = Agent::new(&model).tool(act).delegate("sub", "");
+    let runner = clock.runner().journal(&journal);
+    let [first, second] = [(); 2].map(|()| {
+        let tasks = (0..4).map(|_| agent.text_task(&runner, "lead", "Go."));
+        (clock.block_on(runner.parallel(tasks).fail_fast()).unwrap(), model.asked())
+    });
+    assert_eq!(first.0.iter().filter(|answer| answer.value == "found").count(), 2);
+    assert_eq!(first, second);
+}
