@@ -4,6 +4,7 @@
 
 mod giving_up;
 mod items;
+mod last_calls;
 mod limits;
 mod outages;
 mod services;

@@ -86,7 +86,7 @@ impl Controller {
             },
             None => task.since < succeeded_before,
         };
-        task.is_suspect || is_overtaken
+        task.is_suspect || is_overtaken || task.first < self.blamed_before
     }
 
     /// Adds a failure to the task's history, and rules on it. `in_use` permits are calling the

@@ -74,7 +74,7 @@ impl Breaker {
         true
     }
 
-    fn close(&mut self) {
+    pub(super) fn close(&mut self) {
         (self.open, self.streak) = (None, None);
     }
 

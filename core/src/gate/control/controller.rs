@@ -14,6 +14,7 @@ use super::sizes::Size;
 use super::timeouts::Timeouts;
 use super::turns::Turns;
 use super::visit::Caller;
+use super::witnesses::Witnesses;
 use crate::clock::{NEVER, Nanos};
 use crate::mean::Mean;
 
@@ -28,6 +29,9 @@ pub(crate) struct Controller {
     pub(super) congestion: Option<Congestion>,
     pub(super) turns: Turns,
     pub(super) record: Record,
+    witnesses: Witnesses,
+    /// The tasks whose first failure started before this have turned out to be bad items.
+    pub(super) blamed_before: Nanos,
     clusters: Clusters,
     timeouts: Option<Timeouts>,
     failure_time: Mean,
@@ -46,6 +50,8 @@ impl Controller {
             congestion: None,
             turns: Turns::new(now),
             record: Record::default(),
+            witnesses: Witnesses::default(),
+            blamed_before: 0,
             clusters: Clusters::default(),
             timeouts: None,
             failure_time: Mean::default(),
@@ -141,6 +147,7 @@ impl Controller {
         }
         self.breaker.answered(call);
         self.record.answered(call, task);
+        self.witnesses.answered(call, task);
         self.turns.answered(call, size, task);
         if let Some(timeouts) = &mut self.timeouts {
             timeouts.answered(call);
@@ -153,13 +160,14 @@ impl Controller {
         }
     }
 
-    /// Returns whether a pause begins.
+    /// Returns whether a pause begins. Other calls hold `in_use` permits.
     pub(super) fn failed(
         &mut self,
         call: &Ended,
         (fault, asked): (Fault, Nanos),
         size: Size,
         task: &History,
+        in_use: usize,
     ) -> bool {
         // The failure of a task that keeps failing by itself is no news about the service.
         let is_known = task.is_suspect || (task.overtaken_at.is_some() && self.suspects(task));
@@ -169,6 +177,7 @@ impl Controller {
         self.remembers_until = self.remembers_until.max(until);
         self.failure_time.add(call.length() as f64);
         self.record.failed(call, task);
+        self.witnesses.failed(call, fault, task, in_use);
         self.turns.not_accepted(call);
         if fault == Fault::Throttled && task.is_suspect && !self.breaker.is_open() {
             self.turns.refused(call, size, task);
@@ -180,7 +189,19 @@ impl Controller {
         let is_explained = self.congestion.as_ref().is_some_and(|it| it.explains(call));
         let is_witness = is_news && !task.is_suspect && !is_explained;
         let needed = STREAK + (30.0 * self.clusters.background()) as u32;
-        self.breaker.failed(call, is_witness, asked, needed)
+        let begins_pause = self.breaker.failed(call, is_witness, asked, needed);
+        if !task.is_suspect && self.witnesses.are_all_bad_items() {
+            self.blame_the_tasks();
+            return false;
+        }
+        begins_pause
+    }
+
+    /// Makes suspects of the tasks that have failed, and takes back the pause and the pace that they caused.
+    fn blame_the_tasks(&mut self) {
+        self.blamed_before = self.record.succeeded_before;
+        self.breaker.close();
+        self.congestion = None;
     }
 
     /// Slows the service down if the failure completes a cluster.

@@ -25,6 +25,7 @@ mod troubled;
 mod turns;
 mod visit;
 mod window;
+mod witnesses;
 
 pub(crate) use blame::{Case, FaultRuling, Judgement};
 pub(crate) use controller::Controller;

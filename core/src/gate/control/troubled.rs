@@ -51,7 +51,7 @@ impl Troubled {
             (Some(Trouble::Fault(fault)), ending, _) => {
                 let asked =
                     if let Ending::Throttled(Some(wait)) = ending { nanos(wait) } else { 0 };
-                return self.controller.failed(call, (fault, asked), size, task);
+                return self.controller.failed(call, (fault, asked), size, task, in_use);
             }
             (Some(Trouble::Timeout), ..) => {
                 self.controller.timed_out(call, !task.has_timed_out, in_use)

@@ -35,7 +35,7 @@ impl Service {
 
     fn fail(&mut self, task: &mut History, fault: Fault, awaits_evidence: bool) -> FaultRuling {
         let call @ Ended { started, ended, .. } = self.call();
-        self.controller.failed(&call, (fault, 0), size(), task);
+        self.controller.failed(&call, (fault, 0), size(), task, 0);
         let patience =
             Patience { span: 120 * SECOND, began: 0, is_default: false, has_many_tasks: false };
         let case =
