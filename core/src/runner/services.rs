@@ -142,7 +142,10 @@ impl Machine<'_> {
         self.run.inherit_patience();
         let (history, run) = (self.task.extras().failures.history, &*self.run);
         let (patience, estimate) = (run.terms.patience(), self.task.spec.estimate());
-        let awaits_evidence = patience.is_long(run.latest) && run.has_more_input();
+        let first_failed = if history.last.is_some() { history.first } else { started };
+        let is_overtaken = first_failed < run.services.succeeded_before;
+        let awaits_evidence =
+            patience.is_long(run.latest) && (run.has_more_input() || !is_overtaken);
         let judgements = self.gates().all().filter_map(|gate| {
             let service = gate.services().filter(|it| it.is_named() == self.names_service())?;
             let (ended, size) = (run.latest, Size::of(estimate, gate.weight() as usize));

@@ -7,6 +7,9 @@ use fanlane::{Clock, Resource, Verdict, task};
 
 use crate::support::*;
 
+/// Just enough for a long job.
+const TASKS: usize = 104;
+
 #[test]
 fn bad_items_in_a_row_fail_soon_if_a_later_call_has_succeeded() {
     family(|world| {
@@ -70,5 +73,48 @@ fn one_call_at_a_time_in_any_order_does_not_wait_for_a_bad_item() {
         });
         assert_eq!((job.successes(), job.most_attempts()), (199, 3));
         assert!(job.took < secs(201), "{:?}", job.took);
+    });
+}
+
+#[test]
+fn an_outage_that_begins_at_any_of_the_last_calls_loses_nothing() {
+    family(|world| {
+        let (lanes, has_bad_item) =
+            world.pick("lanes, bad item", &[(2, true), (1, false), (4, true)]);
+        for (error, length) in
+            [(SimError::Server, 600), (THROTTLED, 600), (SimError::Forbidden, 40)]
+        {
+            // Calls take a second, and so these start in each of the last three rounds.
+            let last_round = secs((TASKS / lanes - 1) as u64);
+            for begins in [0, 1, 2].map(|rounds| last_round - secs(rounds)) {
+                let profile = SimProfile::new().outage(begins..begins + secs(length), error);
+                let provider = world.provider(profile);
+                let job = world.run(&world.runner(lanes), TASKS, |n| match n {
+                    20 if has_bad_item => provider.bad_task("bad", error),
+                    _ => provider.task("good"),
+                });
+                assert_eq!(
+                    job.successes() + usize::from(has_bad_item),
+                    TASKS,
+                    "{error} at {begins:?}"
+                );
+            }
+        }
+    });
+}
+
+#[test]
+fn a_bad_item_that_is_slow_to_fail_and_ends_last_uses_only_its_retries() {
+    family(|world| {
+        let clock = &world.clock;
+        let call = |n| {
+            task("call", move |_| async move {
+                clock.sleep(secs(if n == 90 { 30 } else { 1 })).await;
+                if n == 90 { Err(()) } else { Ok(()) }
+            })
+            .classify(|()| Verdict::Unavailable)
+        };
+        let settled = clock.block_on(world.runner(4).parallel((0..TASKS).map(call)));
+        assert_eq!(settled[90].attempts(), 3);
     });
 }

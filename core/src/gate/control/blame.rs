@@ -3,7 +3,7 @@
 use alloc::format;
 use alloc::string::String;
 
-use super::controller::{Controller, STREAK};
+use super::controller::Controller;
 use super::fault::{Fault, History};
 use super::outage::Patience;
 use super::pace::{MILLISECOND, SECOND};
@@ -28,7 +28,8 @@ pub(crate) struct Case {
     /// How often the task may be retried if the fault is its own.
     pub(crate) retries: u32,
     pub(crate) patience: Patience,
-    /// Whether a long job has more tasks to come, any of which could show whose fault it is.
+    /// Whether the job is long, and has yet to show whose fault it is: it has more tasks to come, or
+    /// none of its calls has succeeded since this task began to fail.
     pub(crate) awaits_evidence: bool,
 }
 
@@ -112,11 +113,7 @@ impl Controller {
 
     fn add_failure(&self, task: &mut History, case: &Case) {
         let is_paused = self.breaker.is_open();
-        // With no more tasks to come, a few that fail in a job with bad items are taken for more of them.
-        let is_alone = self.outage.as_ref().is_none_or(|outage| outage.tasks < STREAK);
-        let is_likely_bad =
-            self.record.has_bad_items && is_alone && !is_paused && !case.awaits_evidence;
-        task.is_suspect = self.suspects(task) || (is_likely_bad && task.failures > 0);
+        task.is_suspect = self.suspects(task);
         if task.last.is_none() {
             task.first = case.started;
         } else if task.first < self.record.succeeded_before {
@@ -167,8 +164,7 @@ impl Controller {
             Fault::Throttled if task.is_suspect => return self.rule_on_refusal(task, case, name),
             _ if task.is_suspect => self.record.could_be_bad_luck(task),
             Fault::Throttled => true,
-            Fault::Unavailable => has_company || case.awaits_evidence,
-            Fault::MaybeFatal => has_company,
+            Fault::Unavailable | Fault::MaybeFatal => has_company || case.awaits_evidence,
         };
         match case.fault {
             Fault::Unavailable | Fault::Unreachable | Fault::MaybeFatal if has_retries => {

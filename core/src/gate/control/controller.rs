@@ -19,7 +19,7 @@ use crate::clock::{NEVER, Nanos};
 use crate::mean::Mean;
 
 /// How many different tasks must fail in a row to open the breaker, where none fails by chance.
-pub(super) const STREAK: u32 = 3;
+const STREAK: u32 = 3;
 /// How long a failure is remembered, beyond the wait that it asked for.
 const MEMORY: Nanos = 120 * SECOND;
 

@@ -15,8 +15,6 @@ pub(super) struct Record {
     pub(super) succeeded_before: Nanos,
     /// The start of the latest call that was the first of its task to fail.
     pub(super) last_newcomer: Nanos,
-    /// Whether a suspect has failed again and again.
-    pub(super) has_bad_items: bool,
     /// When a task that had failed last succeeded.
     pub(super) recovered_at: Option<Nanos>,
     /// Whether one has done so after as many refusals as make a bad item.
@@ -54,7 +52,6 @@ impl Record {
         if task.last.is_none() {
             self.last_newcomer = call.started;
         }
-        self.has_bad_items |= task.is_suspect && task.failures >= 2;
     }
 
     /// Whether healthy tasks fail as often as this one has.
