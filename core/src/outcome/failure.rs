@@ -8,7 +8,9 @@ use super::Name;
 /// # Whose fault a failure is
 ///
 /// A task that fails while later calls succeed fails alone: after its retries, or after 5 refusals
-/// and 30 s. It gets more attempts while healthy tasks often need several.
+/// and 30 s. It gets more attempts while healthy tasks often need several, or while others fail with
+/// it and the rest have yet to call. Where no later call has succeeded, as after a job's last call or
+/// on a single lane, the failure may be an outage, and a long job waits for its patience.
 ///
 /// A task may also be refused only because it is large. If its estimate, bound or weight is over twice
 /// the usual, the others are first held back, for at most a minute at a time, so that the service can

@@ -146,10 +146,20 @@ impl Machine<'_> {
         let is_overtaken = first_failed < run.services.succeeded_before;
         let awaits_evidence =
             patience.is_long(run.latest) && (run.has_more_input() || !is_overtaken);
+        let tasks_in_run = run.concurrency.jobs();
         let judgements = self.gates().all().filter_map(|gate| {
             let service = gate.services().filter(|it| it.is_named() == self.names_service())?;
             let (ended, size) = (run.latest, Size::of(estimate, gate.weight() as usize));
-            let case = Case { fault, started, ended, size, retries, patience, awaits_evidence };
+            let case = Case {
+                fault,
+                started,
+                ended,
+                size,
+                retries,
+                patience,
+                awaits_evidence,
+                tasks_in_run,
+            };
             Some((service.judge(history, &case)?, service.clone()))
         });
         let (Judgement { ruling, history, down_for }, service) =

@@ -88,6 +88,19 @@ fn outages_that_keep_coming_lose_nothing() {
 }
 
 #[test]
+fn a_task_that_meets_one_outage_after_another_is_not_taken_for_a_bad_item() {
+    family(|world| {
+        // The service is up for only a few calls at a time, so that many a retry misses that.
+        let (up, down) = (world.pick("up", &[8, 6, 10]), world.pick("down", &[40, 70]));
+        let outage = |n: u64| secs(n * (up + down) + up)..secs((n + 1) * (up + down));
+        let profile = SimProfile::new().latency(secs(4), 0.5);
+        let provider =
+            world.provider((0..8).fold(profile, |it, n| it.outage(outage(n), SimError::Server)));
+        world.run(&world.runner(4), 300, |_| provider.task("call")).assert_none_lost();
+    });
+}
+
+#[test]
 fn an_outage_is_not_charged_to_the_budget() {
     family(|world| {
         let (tasks, lanes) = (2_000, world.pick("lanes", &[64, 4, 256]));

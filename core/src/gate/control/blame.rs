@@ -3,7 +3,7 @@
 use alloc::format;
 use alloc::string::String;
 
-use super::controller::Controller;
+use super::controller::{Controller, STREAK};
 use super::fault::{Fault, History};
 use super::outage::Patience;
 use super::pace::{MILLISECOND, SECOND};
@@ -18,6 +18,9 @@ const FIRST_WAIT: Nanos = 250 * MILLISECOND;
 const SHORT_WAIT: Nanos = 4 * SECOND;
 const LONGEST_WAIT: Nanos = 30 * SECOND;
 
+/// The most failures that a suspect is allowed because the service may be down.
+const FAILURES_IN_DOUBT: u32 = 8;
+
 /// A failure that is to be judged.
 #[derive(Clone, Copy)]
 pub(crate) struct Case {
@@ -31,6 +34,8 @@ pub(crate) struct Case {
     /// Whether the job is long, and has yet to show whose fault it is: it has more tasks to come, or
     /// none of its calls has succeeded since this task began to fail.
     pub(crate) awaits_evidence: bool,
+    /// How many tasks its run has in progress.
+    pub(crate) tasks_in_run: usize,
 }
 
 pub(crate) struct Judgement {
@@ -75,10 +80,21 @@ impl Controller {
         task.last.zip(self.breaker.opened_at()).is_some_and(|((started, _), at)| at >= started)
     }
 
+    /// Whether the service has been proven down since the task's last error. That clears even a suspect,
+    /// which may only have met one outage after another. It does not go for refusals, since a limit
+    /// pauses a service all the time.
+    fn has_met_outage(&self, task: &History) -> bool {
+        let last = task.last.filter(|_| !task.was_refused);
+        last.zip(self.proven_down_at).is_some_and(|((started, _), at)| at >= started)
+    }
+
     /// Whether a call that started no earlier than the task's failed ones has succeeded. After a pause
     /// that is no wonder, unless it has happened before, or only tasks that had not failed succeed.
     pub(super) fn suspects(&self, task: &History) -> bool {
         let Some((_, ended)) = task.last else { return false };
+        if self.has_met_outage(task) {
+            return task.first < self.blamed_before;
+        }
         let Record { succeeded_before, recovered_at, .. } = self.record;
         let is_overtaken = match self.breaker.opened_at().filter(|_| self.was_excused(task)) {
             Some(paused) => match task.overtaken_at {
@@ -111,11 +127,21 @@ impl Controller {
         Judgement { ruling, history: task, down_for }
     }
 
+    /// Whether an outage may have begun unseen: several tasks have failed since the last success, and
+    /// others have yet to call. Retries go first and those of suspects pause nothing, so they could
+    /// all be used up before another task shows that it fails too.
+    fn may_be_down(&self, task: &History, case: &Case) -> bool {
+        let failing = self.outage.as_ref().map_or(0, |outage| outage.callers);
+        (STREAK as usize..case.tasks_in_run).contains(&failing) && task.failures < FAILURES_IN_DOUBT
+    }
+
     fn add_failure(&self, task: &mut History, case: &Case) {
         let is_paused = self.breaker.is_open();
         task.is_suspect = self.suspects(task);
         if task.last.is_none() {
             task.first = case.started;
+        } else if self.has_met_outage(task) {
+            task.overtaken_at = None;
         } else if task.first < self.record.succeeded_before {
             task.overtaken_at.get_or_insert(case.started);
         }
@@ -162,7 +188,9 @@ impl Controller {
         let is_excused = match case.fault {
             Fault::Unreachable => true,
             Fault::Throttled if task.is_suspect => return self.rule_on_refusal(task, case, name),
-            _ if task.is_suspect => self.record.could_be_bad_luck(task),
+            _ if task.is_suspect => {
+                self.record.could_be_bad_luck(task) || self.may_be_down(task, case)
+            }
             Fault::Throttled => true,
             Fault::Unavailable | Fault::MaybeFatal => has_company || case.awaits_evidence,
         };

@@ -19,7 +19,7 @@ use crate::clock::{NEVER, Nanos};
 use crate::mean::Mean;
 
 /// How many different tasks must fail in a row to open the breaker, where none fails by chance.
-const STREAK: u32 = 3;
+pub(super) const STREAK: u32 = 3;
 /// How long a failure is remembered, beyond the wait that it asked for.
 const MEMORY: Nanos = 120 * SECOND;
 
@@ -30,8 +30,11 @@ pub(crate) struct Controller {
     pub(super) turns: Turns,
     pub(super) record: Record,
     witnesses: Witnesses,
-    /// The tasks whose first failure started before this have turned out to be bad items.
+    /// The tasks whose first failure started before this have turned out to be bad items,
+    /// unless the service is later proven down.
     pub(super) blamed_before: Nanos,
+    /// When a probe last failed that showed the service to be down.
+    pub(super) proven_down_at: Option<Nanos>,
     clusters: Clusters,
     timeouts: Option<Timeouts>,
     failure_time: Mean,
@@ -52,6 +55,7 @@ impl Controller {
             record: Record::default(),
             witnesses: Witnesses::default(),
             blamed_before: 0,
+            proven_down_at: None,
             clusters: Clusters::default(),
             timeouts: None,
             failure_time: Mean::default(),
@@ -193,6 +197,9 @@ impl Controller {
         if !task.is_suspect && self.witnesses.are_all_bad_items() {
             self.blame_the_tasks();
             return false;
+        }
+        if self.is_proven_down() {
+            (self.proven_down_at, self.blamed_before) = (Some(call.ended), 0);
         }
         begins_pause
     }

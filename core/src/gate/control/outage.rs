@@ -42,6 +42,8 @@ impl Patience {
 #[derive(Clone, Copy)]
 pub(super) struct Outage {
     since: Nanos,
+    /// How many different tasks have failed since then.
+    pub(super) callers: usize,
     /// How many different tasks speak for the service.
     pub(super) tasks: u32,
     /// The latest fault, and since when there has been no other.
@@ -58,7 +60,17 @@ impl Outage {
     pub(super) fn new(fault: Fault, call: &Ended, has_worked: bool) -> Self {
         let (since, has_connected) = (call.started, has_worked);
         let (fault_since, latest) = (since, call.ended);
-        Self { since, tasks: 0, fault, fault_since, latest, asked: 0, has_worked, has_connected }
+        Self {
+            since,
+            callers: 0,
+            tasks: 0,
+            fault,
+            fault_since,
+            latest,
+            asked: 0,
+            has_worked,
+            has_connected,
+        }
     }
 
     pub(super) fn since(&self) -> Nanos {
@@ -66,6 +78,7 @@ impl Outage {
     }
 
     pub(super) fn add(&mut self, fault: Fault, asked: Nanos, call: &Ended, task: &History) {
+        self.callers += usize::from(self.callers == 0 || !task.has_failed_since(self.since));
         let is_new = self.tasks == 0 || !task.has_failed_since(self.since);
         self.tasks = self.tasks.saturating_add(u32::from(is_new && !task.is_suspect));
         if fault != self.fault {
@@ -77,7 +90,7 @@ impl Outage {
 
     /// Starts the time again, since a call that was accepted earlier has only now succeeded.
     pub(super) fn restart(&mut self, now: Nanos) {
-        (self.since, self.fault_since) = (now, now);
+        (self.since, self.fault_since, self.callers) = (now, now, 0);
         (self.has_worked, self.has_connected) = (true, true);
     }
 

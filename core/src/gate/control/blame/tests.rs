@@ -38,8 +38,16 @@ impl Service {
         self.controller.failed(&call, (fault, 0), size(), task, 0);
         let patience =
             Patience { span: 120 * SECOND, began: 0, is_default: false, has_many_tasks: false };
-        let case =
-            Case { fault, started, ended, size: size(), retries: 2, patience, awaits_evidence };
+        let case = Case {
+            fault,
+            started,
+            ended,
+            size: size(),
+            retries: 2,
+            patience,
+            awaits_evidence,
+            tasks_in_run: 1,
+        };
         let judgement = self.controller.judge(*task, &case, "service", 0);
         *task = judgement.history;
         judgement.ruling
