@@ -64,7 +64,7 @@ impl Machine<'_> {
                 self.backoff(used.saturating_add(failures))
             }
             (Some(FaultRuling::Wait(wait)), _) => wait - self.jitter(wait),
-            (Some(FaultRuling::Requeue), _) => 0,
+            (Some(FaultRuling::Requeue | FaultRuling::Turn), _) => 0,
             (Some(FaultRuling::Fail(None)), _) => return Decision::Settle(failure),
             (Some(FaultRuling::Fail(Some(reason))), _) => {
                 return end_with(failure.kind(), reason, failure);

@@ -1,4 +1,4 @@
-//! Whose fault a failure is, and so what becomes of its task.
+//! What becomes of a task that has failed, given whether it is a [suspect](super::suspicion).
 
 use alloc::format;
 use alloc::string::String;
@@ -7,7 +7,7 @@ use super::controller::{Controller, STREAK};
 use super::fault::{Fault, History};
 use super::outage::Patience;
 use super::pace::{MILLISECOND, SECOND};
-use super::record::Record;
+use super::refusals::Refused;
 use super::sizes::Size;
 use crate::FailureKind;
 use crate::clock::Nanos;
@@ -57,6 +57,8 @@ pub(crate) enum FaultRuling {
     Retry,
     /// It is tried again after this wait, at no cost to its retries.
     Wait(Nanos),
+    /// It is tried again once the others have been held back for it.
+    Turn,
     /// The service is paused. The task waits behind those that have not been tried.
     Requeue,
 }
@@ -67,7 +69,7 @@ impl FaultRuling {
         match self {
             Self::Fail(_) => 0,
             Self::Retry => 1,
-            Self::Wait(_) => 2,
+            Self::Wait(_) | Self::Turn => 2,
             Self::Requeue => 3,
             Self::GiveUp { .. } => 4,
         }
@@ -75,37 +77,6 @@ impl FaultRuling {
 }
 
 impl Controller {
-    /// Whether the service has been paused since the task's last failed call started.
-    pub(super) fn was_excused(&self, task: &History) -> bool {
-        task.last.zip(self.breaker.opened_at()).is_some_and(|((started, _), at)| at >= started)
-    }
-
-    /// Whether the service has been proven down since the task's last error. That clears even a suspect,
-    /// which may only have met one outage after another. It does not go for refusals, since a limit
-    /// pauses a service all the time.
-    fn has_met_outage(&self, task: &History) -> bool {
-        let last = task.last.filter(|_| !task.was_refused);
-        last.zip(self.proven_down_at).is_some_and(|((started, _), at)| at >= started)
-    }
-
-    /// Whether a call that started no earlier than the task's failed ones has succeeded. After a pause
-    /// that is no wonder, unless it has happened before, or only tasks that had not failed succeed.
-    pub(super) fn suspects(&self, task: &History) -> bool {
-        let Some((_, ended)) = task.last else { return false };
-        if self.has_met_outage(task) {
-            return task.first < self.blamed_before;
-        }
-        let Record { succeeded_before, recovered_at, .. } = self.record;
-        let is_overtaken = match self.breaker.opened_at().filter(|_| self.was_excused(task)) {
-            Some(paused) => match task.overtaken_at {
-                Some(at) => at < succeeded_before,
-                None => paused < succeeded_before && recovered_at.is_none_or(|at| at < ended),
-            },
-            None => task.since < succeeded_before,
-        };
-        task.is_suspect || is_overtaken || task.first < self.blamed_before
-    }
-
     /// Adds a failure to the task's history, and rules on it. `in_use` permits are calling the
     /// service, which is called `name`.
     pub(crate) fn judge(
@@ -116,7 +87,8 @@ impl Controller {
         in_use: usize,
     ) -> Judgement {
         self.add_failure(&mut task, case);
-        let ruling = self.rule(&mut task, case, name, in_use);
+        let ruling = self.rule(&task, case, name, in_use);
+        task.has_turn = ruling == FaultRuling::Turn;
         let is_down = match ruling {
             FaultRuling::Requeue => self.is_proven_down(),
             FaultRuling::Wait(_) => !task.is_suspect && task.failures > case.retries.max(2),
@@ -127,6 +99,72 @@ impl Controller {
         Judgement { ruling, history: task, down_for }
     }
 
+    /// The first rule that applies decides.
+    fn rule(&self, task: &History, case: &Case, name: &str, in_use: usize) -> FaultRuling {
+        if let Some(ruling) = self.end_of_patience(task, case, name, in_use) {
+            return ruling;
+        }
+        // During a pause a task queues to be a probe. A suspect would be one that proves nothing.
+        if self.breaker.is_open() {
+            return match task.is_suspect {
+                true => FaultRuling::Wait(own_wait(task, case.ended)),
+                false => FaultRuling::Requeue,
+            };
+        }
+        match case.fault {
+            Fault::Throttled if task.is_suspect => {
+                Refused { task, case, turns: &self.turns, record: &self.record }.ruling(name)
+            }
+            // A refusal uses up no retry.
+            Fault::Throttled => self.wait_for_service(task, case),
+            _ if task.failures <= case.retries => FaultRuling::Retry,
+            _ if self.may_be_innocent(task, case) => self.wait_for_service(task, case),
+            _ => FaultRuling::Fail(None),
+        }
+    }
+
+    /// The ruling if the service has done nothing but fail for all of the run's patience.
+    fn end_of_patience(
+        &self,
+        task: &History,
+        case: &Case,
+        name: &str,
+        in_use: usize,
+    ) -> Option<FaultRuling> {
+        let outage = self.outage.as_ref()?;
+        // Calls may take longer than the patience, and those under way are no outage.
+        let is_over = outage.patience_ends(&case.patience) <= case.ended && in_use == 0;
+        // A task that fails alone gets its retries, however short the patience is.
+        let is_owed_retries = !self.has_company() && task.failures <= case.retries;
+        if !is_over || is_owed_retries {
+            return None;
+        }
+        let reason = format!("`{name}` {}", outage.describe(&case.patience));
+        // Without proof it may have been this task all along, and the next gets its chance.
+        Some(if case.fault == Fault::Unreachable || self.is_proven_down() {
+            FaultRuling::GiveUp { kind: case.fault.kind(), reason, since: outage.since() }
+        } else {
+            FaultRuling::Fail(Some(reason))
+        })
+    }
+
+    /// Whether a task that has no retries left goes on, because the fault may not be its own.
+    fn may_be_innocent(&self, task: &History, case: &Case) -> bool {
+        if case.fault == Fault::Unreachable {
+            // Nothing was sent, so the item cannot be the cause.
+            true
+        } else if task.is_suspect {
+            self.record.could_be_bad_luck(task) || self.may_be_down(task, case)
+        } else {
+            self.has_company() || case.awaits_evidence
+        }
+    }
+
+    /// Whether different tasks that are no suspects have been failing.
+    fn has_company(&self) -> bool {
+        self.outage.as_ref().is_some_and(|outage| outage.tasks > 1)
+    }
+
     /// Whether an outage may have begun unseen: several tasks have failed since the last success, and
     /// others have yet to call. Retries go first and those of suspects pause nothing, so they could
     /// all be used up before another task shows that it fails too.
@@ -135,78 +173,11 @@ impl Controller {
         (STREAK as usize..case.tasks_in_run).contains(&failing) && task.failures < FAILURES_IN_DOUBT
     }
 
-    fn add_failure(&self, task: &mut History, case: &Case) {
-        let is_paused = self.breaker.is_open();
-        task.is_suspect = self.suspects(task);
-        if task.last.is_none() {
-            task.first = case.started;
-        } else if self.has_met_outage(task) {
-            task.overtaken_at = None;
-        } else if task.first < self.record.succeeded_before {
-            task.overtaken_at.get_or_insert(case.started);
-        }
-        if (is_paused || self.was_excused(task)) && !task.is_suspect {
-            task.failures = 0;
-        }
-        if task.failures == 0 {
-            task.since = case.started;
-        }
-        if !is_paused {
-            task.failures = task.failures.saturating_add(1);
-            task.has_had_room |=
-                task.is_suspect && self.turns.was_full(case.size, task, case.started);
-            task.turns += u32::from(self.turns.was_held(task, case.started));
-        }
-        (task.has_turn, task.was_refused) = (false, case.fault == Fault::Throttled);
-        task.last = Some((case.started, case.ended));
-    }
-
-    fn rule(&self, task: &mut History, case: &Case, name: &str, in_use: usize) -> FaultRuling {
-        let has_retries = task.failures <= case.retries;
-        let has_company = self.outage.as_ref().is_some_and(|outage| outage.tasks > 1);
+    /// The task's own wait, cut short so that its last attempt is made as the patience ends.
+    fn wait_for_service(&self, task: &History, case: &Case) -> FaultRuling {
         let patience_ends = self.outage.as_ref().map(|it| it.patience_ends(&case.patience));
-        // Calls may take longer than the patience, and those under way are no outage.
-        let is_over = patience_ends.is_some_and(|at| at <= case.ended) && in_use == 0;
-        if let Some(outage) = self.outage.filter(|_| is_over && (has_company || !has_retries)) {
-            let reason = format!("`{name}` {}", outage.describe(&case.patience));
-            let is_proven = case.fault == Fault::Unreachable || self.is_proven_down();
-            let (kind, since) = (case.fault.kind(), outage.since());
-            return if is_proven {
-                FaultRuling::GiveUp { kind, reason, since }
-            } else {
-                FaultRuling::Fail(Some(reason))
-            };
-        }
-        if self.breaker.is_open() {
-            // A suspect would only be a probe that proves nothing.
-            return match task.is_suspect {
-                true => FaultRuling::Wait(own_wait(task, case.ended)),
-                false => FaultRuling::Requeue,
-            };
-        }
-
-        let is_excused = match case.fault {
-            Fault::Unreachable => true,
-            Fault::Throttled if task.is_suspect => return self.rule_on_refusal(task, case, name),
-            _ if task.is_suspect => {
-                self.record.could_be_bad_luck(task) || self.may_be_down(task, case)
-            }
-            Fault::Throttled => true,
-            Fault::Unavailable | Fault::MaybeFatal => has_company || case.awaits_evidence,
-        };
-        match case.fault {
-            Fault::Unavailable | Fault::Unreachable | Fault::MaybeFatal if has_retries => {
-                FaultRuling::Retry
-            }
-            _ if !is_excused => FaultRuling::Fail(None),
-            _ => {
-                // The last attempt is made as the patience ends.
-                let left = patience_ends.and_then(|at| at.checked_sub(case.ended));
-                FaultRuling::Wait(
-                    own_wait(task, case.ended).min(left.unwrap_or(Nanos::MAX).max(FIRST_WAIT)),
-                )
-            }
-        }
+        let left = patience_ends.and_then(|at| at.checked_sub(case.ended)).unwrap_or(Nanos::MAX);
+        FaultRuling::Wait(own_wait(task, case.ended).min(left.max(FIRST_WAIT)))
     }
 }
 

@@ -173,9 +173,7 @@ impl Controller {
         task: &History,
         in_use: usize,
     ) -> bool {
-        // The failure of a task that keeps failing by itself is no news about the service.
-        let is_known = task.is_suspect || (task.overtaken_at.is_some() && self.suspects(task));
-        let is_news = !is_known && (task.failures == 0 || self.was_excused(task));
+        let is_news = self.is_news(task);
         let task = &History { is_suspect: self.suspects(task), ..*task };
         let until = call.ended.saturating_add(asked.min(LONG_PATIENCE) + MEMORY);
         self.remembers_until = self.remembers_until.max(until);

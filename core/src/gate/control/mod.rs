@@ -1,4 +1,8 @@
 //! What is known and learned about a service, as plain state machines that are given the time.
+//!
+//! After a failure the `controller` keeps the evidence, in `record`, `outage` and `witnesses`. From
+//! that, `suspicion` says whether the task is at fault, and `blame` and `refusals` what becomes of it.
+//! `breaker`, `congestion`, `timeouts` and `turns` hold the service's calls back.
 
 mod blame;
 mod breaker;
@@ -20,6 +24,7 @@ mod refusals;
 mod sample;
 mod search;
 mod sizes;
+mod suspicion;
 mod timeouts;
 mod troubled;
 mod turns;

@@ -54,6 +54,11 @@ impl Record {
         }
     }
 
+    /// Whether a call that started at `time` or later has succeeded.
+    pub(super) fn is_overtaken(&self, time: Nanos) -> bool {
+        time < self.succeeded_before
+    }
+
     /// Whether healthy tasks fail as often as this one has.
     pub(super) fn could_be_bad_luck(&self, task: &History) -> bool {
         let luck = &self.luck[usize::from(task.was_refused)];
