@@ -83,7 +83,7 @@ const CLAUDE_IMAGE_TOKENS: u32 = 4_784;
 ///
 /// Ollama 0.24 answers some requests wrongly without saying so. Once a reply shows that the server
 /// is Ollama, the client asks `/api/show` whether the model sees images, and has each prompt over
-/// 1 KB rendered first, which runs no model. It fails a task whose prompt would be cut, or whose
+/// 4 KB rendered first, which runs no model. It fails a task whose prompt would be cut, or whose
 /// image or PDF would be skipped. Where it cannot ask, it goes by the reply's count of input tokens.
 /// On Responses it takes a reply that fills its cap as cut off.
 ///

@@ -12,7 +12,7 @@
 //! # }
 //! ```
 //!
-//! One call is one HTTP request, and each error has the [`Verdict`](fanlane::Verdict) that tells
+//! A call is sent once, and each error has the [`Verdict`](fanlane::Verdict) that tells
 //! the runner what to do about it.
 //!
 //! The clients run on any executor, and on `fetch` in a browser. Outside tokio, reqwest's

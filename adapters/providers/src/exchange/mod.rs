@@ -1,4 +1,4 @@
-//! One HTTP request, from sending it to a completion or a classified error.
+//! One call of a model, from sending its request to a completion or a classified error.
 
 mod cap_refusal;
 mod errors;

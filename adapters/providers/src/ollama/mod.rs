@@ -21,8 +21,9 @@ use crate::protocol::{ChatCompletions, Outgoing, WireFormat};
 use crate::vendor::{Feature, Features};
 use count::LongestPrompt;
 
-/// A request of no more bytes than this fits any context that is in use.
-const SHORT_BYTES: usize = 1024;
+/// A token has at least one byte, so a request of no more than this fits Ollama's smallest default
+/// context. Asking about it would only slow the call down.
+const SHORT_BYTES: usize = 4096;
 
 /// The message that goes ahead of all others. It is a few tokens long, and in no real prompt.
 const FIRST_MESSAGE: &str = "zq7xk";

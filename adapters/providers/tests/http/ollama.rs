@@ -79,7 +79,7 @@ fn an_answer_from_ollama_that_skipped_a_document_is_a_failure() {
     assert_eq!(server.seen().len(), 1);
 }
 
-/// An Ollama whose model `tiny` sees no images, and whose context holds 3,000 bytes of messages.
+/// An Ollama whose model `tiny` sees no images, and whose context holds 6,000 bytes of messages.
 fn ollama(body: &Value) -> Act {
     let messages = body.get("messages").or(body.get("input")).and_then(Value::as_array);
     let Some(mut messages) = messages.map(Vec::as_slice) else {
@@ -94,7 +94,7 @@ fn ollama(body: &Value) -> Act {
             },
         );
     };
-    while messages.len() > 1 && json!(messages).to_string().len() > 3_000 {
+    while messages.len() > 1 && json!(messages).to_string().len() > 6_000 {
         messages = &messages[1..];
     }
     if body["_debug_render_only"] == true && body["model"] != "old" {
@@ -113,7 +113,7 @@ fn ollama(body: &Value) -> Act {
 }
 
 fn chat(first_bytes: usize) -> Request {
-    Request::new("a".repeat(first_bytes)).assistant("Yes.").user("b".repeat(2_400))
+    Request::new("a".repeat(first_bytes)).assistant("Yes.").user("b".repeat(5_400))
 }
 
 fn picture() -> Request {
@@ -133,7 +133,7 @@ fn one_dropped_message_fails_the_call_and_later_ones_are_not_sent() {
 
         let second = call(model, chat(700)).unwrap_err();
         assert!(second.is_too_long() && second.usage().is_none() && server.seen().len() == 4);
-        assert!(call(model, "a".repeat(4_000)).unwrap_err().is_too_long());
+        assert!(call(model, "a".repeat(7_000)).unwrap_err().is_too_long());
         assert!(call(model, chat(200)).is_ok());
     });
 }
