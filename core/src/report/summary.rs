@@ -42,6 +42,7 @@ pub struct Summary {
     /// The same tasks by their [kind](crate::Task::kind), which is `""` if they have none.
     pub kinds: BTreeMap<String, Tally>,
     /// Whole runs that were tasks of others. Their own tasks are in `total`, so these are not.
+    /// The usage of each includes that of the runs inside it.
     pub nested_runs: Tally,
     /// The nested runs that have a kind, such as agents, each followed by the tasks inside it.
     /// Sixteen names are told apart at each place, and 256 in all.

@@ -54,7 +54,7 @@ impl Summary {
             "tokens",
             "cost/success",
         ]);
-        let mut add = |name: &str, tally: &Tally| {
+        let mut add = |name: &str, tally: &Tally, tokens: &dyn Display| {
             let Times { p50, p95, p99, .. } = tally.latency;
             table.add([
                 &name.escape_debug(),
@@ -63,17 +63,18 @@ impl Summary {
                 &Brief(p50),
                 &Brief(p95),
                 &Brief(p99),
-                &tally.usage.total_tokens(),
+                tokens,
                 &Brief(tally.cost_per_success),
             ]);
         };
         for (kind, tally) in self.kinds.iter().filter(|_| self.kinds.len() > 1) {
-            add(if kind.is_empty() { "(none)" } else { kind }, tally);
+            add(if kind.is_empty() { "(none)" } else { kind }, tally, &tally.usage.total_tokens());
         }
         let only_kind = self.kinds.keys().find(|kind| self.kinds.len() == 1 && !kind.is_empty());
-        add(only_kind.map_or("all", String::as_str), &self.total);
+        add(only_kind.map_or("all", String::as_str), &self.total, &self.total.usage.total_tokens());
         if self.nested_runs.tasks > 0 {
-            add("(nested runs)", &self.nested_runs);
+            // Their tokens are in the rows above, and a sum would count them again at each depth.
+            add("(nested runs)", &self.nested_runs, &"-");
         }
         let usage = &self.total.usage;
         if usage.model_calls == 0 && usage.total_tokens() == 0 {

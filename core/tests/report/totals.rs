@@ -111,6 +111,8 @@ fn nested_runs_count_once_whichever_runner_has_the_report() {
 
         let summary = report.summary();
         assert_eq!((summary.total.tasks, summary.nested_runs.tasks), (60, 18));
+        let twice = (2 * summary.total.usage.total_tokens()).to_string();
+        assert!(!summary.to_string().contains(&twice), "{summary}");
         assert_eq!(summary.total.usage, settled.iter().map(Settled::usage).sum());
         assert_agrees(&report, provider.counts());
     }
