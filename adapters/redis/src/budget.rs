@@ -51,7 +51,7 @@ pub struct SharedBudget<A = u64> {
 pub struct Balance<A = u64> {
     /// The whole allowance.
     pub limit: A,
-    /// What ended attempts were charged, and what dead processes had reserved.
+    /// What ended attempts were charged, and the bounds of those whose processes died.
     pub spent: A,
     /// What running attempts have set aside.
     pub reserved: A,
@@ -229,13 +229,14 @@ impl RemoteLimit for Spending {
         let baseline = self.told.send(account.spent(), SystemTime::now());
         call.arg(self.measure.as_str()).arg(baseline).arg(account.spent());
         call.arg(account.reserved()).arg(account.enclosing());
-        call.arg(account.earmarked()).arg(account.wanted());
+        call.arg(account.earmarked()).arg(account.wanted()).arg(account.bounds());
         let count = askable(account, demands);
         for Asked { claim, is_awaited } in &demands[..count] {
             // `answer` refuses a claim that has come to have no demand.
             let (least, most) = account.demand(claim).unwrap_or(0..=0).into_inner();
             let Draw { before, after, keep, .. } = account.draw(claim);
-            call.arg(least).arg(most).arg(is_awaited).arg(before).arg(after).arg(keep);
+            call.arg(least).arg(most).arg(account.bound(claim)).arg(is_awaited);
+            call.arg(before).arg(after).arg(keep);
         }
         count
     }

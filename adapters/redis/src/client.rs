@@ -20,7 +20,8 @@ const LONGEST_LEASE: Duration = Duration::from_secs(86_400);
 ///
 /// Gates of one kind and name are the same gate, in whichever process they are made. An attempt
 /// that meets one twice passes it once, if both come from this `Redis`, its clones, or another
-/// that was [connected](Self::connect) to the same address.
+/// that was [connected](Self::connect) to the same address. Through any other connection it counts
+/// twice, and with a single permit it never starts. So connect to each server once.
 #[derive(Clone)]
 pub struct Redis {
     pub(crate) link: Link,
@@ -98,7 +99,7 @@ impl Redis {
     }
 
     /// For gates first made from now on: how long after its last sign of life a process loses its
-    /// permits, and has its reservations counted as spent. The default is 15 seconds. Calls may
+    /// permits, and has its running attempts charged their bounds. The default is 15 seconds. Calls may
     /// take longer, since a live process renews its lease.
     ///
     /// # Panics

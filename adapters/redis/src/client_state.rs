@@ -389,6 +389,14 @@ impl<B: RemoteLimit> ClientState<B> {
         self.outage_timeout.is_none().then(|| (outage.since.elapsed(), refusal(&outage.error)))
     }
 
+    /// Whether the last call failed in a way that every later one will, until a person acts. A record
+    /// that is missing or wrong does not count, since other tasks may have other gates.
+    pub(crate) fn is_barred(&self) -> bool {
+        let is_lasting =
+            |error: &Error| !error.is_outage() && !matches!(error, Error::Record { .. });
+        self.outage_timeout.is_none() && self.last_call.1.as_ref().is_err_and(is_lasting)
+    }
+
     pub(crate) fn has_lost_hope(&self) -> bool {
         let longest = self.outage_timeout.or(Some(LAST_NEWS_TIMEOUT));
         self.outage.as_ref().is_some_and(|outage| outage.exceeds(longest))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use fanlane::gate::{Description, Entry, Gate, Outcome, Pass, Request, Waiter};
+use fanlane::gate::{Description, Entry, Gate, Outcome, Pass, Refusal, Request, Waiter};
 
 use crate::client_state::{RemoteLimit, WaiterId};
 use crate::driver::Session;
@@ -26,7 +26,7 @@ pub(crate) struct SharedGate<B: RemoteLimit> {
 
 fn ask<B: RemoteLimit>(
     session: &Arc<Session<B>>,
-    request: &Request<'_>,
+    request: &mut Request<'_>,
     shelf_life: Duration,
 ) -> Entry {
     match session.update(|client| client.arrive(request)) {
@@ -35,8 +35,18 @@ fn ask<B: RemoteLimit>(
             Asker { session, id: Some(id), need, is_waiting, is_in_outage: false, shelf_life }
                 .into()
         }
-        Err(refusal) => Entry::Refuse(refusal),
+        Err(refusal) => refuse(session, request, refusal),
     }
+}
+
+/// Where every task would get the same refusal, the run gives up and leaves its input unread.
+fn refuse<B: RemoteLimit>(
+    session: &Session<B>,
+    request: &mut Request<'_>,
+    refusal: Refusal,
+) -> Entry {
+    let is_barred = session.with(|client| client.is_barred());
+    Entry::Refuse(if is_barred { request.give_up(&refusal, Duration::ZERO) } else { refusal })
 }
 
 impl<B: RemoteLimit> Gate for SharedGate<B> {
@@ -85,7 +95,7 @@ enum News {
         need: u64,
     },
     Stale,
-    Answer(Entry),
+    Answer(Result<Pass, Refusal>),
 }
 
 impl<B: RemoteLimit> Waiter for Asker<B> {
@@ -125,9 +135,7 @@ impl<B: RemoteLimit> Waiter for Asker<B> {
             if client.limit.is_timed() && client.answers.get(&id).is_some_and(is_old) {
                 return News::Stale;
             }
-            client.answers.remove(&id).map_or(News::None, |(answer, _)| {
-                News::Answer(answer.map_or_else(Entry::Refuse, Entry::Admit))
-            })
+            client.answers.remove(&id).map_or(News::None, |(answer, _)| News::Answer(answer))
         });
         Poll::Ready(match news {
             News::None => return Poll::Pending,
@@ -137,9 +145,9 @@ impl<B: RemoteLimit> Waiter for Asker<B> {
             }
             // The runner then drops this waiter, which gives the old pass back.
             News::Stale => ask(&self.session, request, self.shelf_life.saturating_mul(2)),
-            News::Answer(entry) => {
+            News::Answer(answer) => {
                 self.id = None;
-                entry
+                answer.map_or_else(|refusal| refuse(&self.session, request, refusal), Entry::Admit)
             }
         })
     }

@@ -21,7 +21,7 @@ end
 local spent, reserved, earmarked = tonumber(fields.spent), 0, 0
 for _, holder in pairs(holders) do
   if holder[1] <= now then
-    spent = spent + holder[2]
+    spent = spent + (holder[5] or holder[2])
   else
     reserved, earmarked = reserved + holder[2], earmarked + (holder[4] or 0)
   end

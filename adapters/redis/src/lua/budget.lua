@@ -8,7 +8,7 @@ local me, serial, lease = 'holder:' .. take_text(), take(), take()
 local problem = check_budget(take_text())
 if problem then return problem end
 local baseline, total, held, enclosing = take(), take(), take(), take()
-local earmarked, wanted = take(), take()
+local earmarked, wanted, bounds = take(), take(), take()
 
 local reply = { now, 0, math.max(fields.limit - fields.spent, 0), 0 }
 local progress = split(redis.call('GET', progress_key) or join({ 0, baseline }))
@@ -23,14 +23,24 @@ if lapsed then
   redis.call('HDEL', lapsed_key, me)
 end
 
+-- A holder calls three times in a lease. If nobody has called for longer, the server may have been
+-- away, and the first process to come back must not take the others for dead.
+local was_silent = now - (fields.called_at or 0) > lease / 2
+
 local all_held, all_enclosing, all_earmarked = held, enclosing, earmarked
 holders[me] = nil
 for id, holder in pairs(holders) do
-  local expires, its_held, its_enclosing, its_earmarked = unpack(holder)
+  local expires, its_held, its_enclosing, its_earmarked, its_bounds = unpack(holder)
+  its_bounds = its_bounds or its_held
+  if was_silent and expires < now + lease / 3 then
+    -- Its earmarks go, or rare calls would keep those of a dead process for ever.
+    expires, its_earmarked = now + lease, 0
+    redis.call('HSET', record, id, join({ expires, its_held, its_enclosing, 0, its_bounds }))
+  end
   if expires <= now then
-    spent = spent + its_held
+    spent = spent + its_bounds
     redis.call('HDEL', record, id)
-    if its_held > 0 then redis.call('HSET', lapsed_key, id, join({ its_held })) end
+    if its_bounds > 0 then redis.call('HSET', lapsed_key, id, join({ its_bounds })) end
   else
     all_held, all_enclosing = all_held + its_held, all_enclosing + its_enclosing
     all_earmarked = all_earmarked + (its_earmarked or 0)
@@ -54,7 +64,7 @@ reply[4] = math.min(wanted, available(all_held, 0, 0))
 earmark(reply[4])
 
 while has_more() do
-  local least, most, is_awaited = take(), take(), take() == 1
+  local least, most, bound, is_awaited = take(), take(), take(), take() == 1
   local before, after, keep = take(), take(), take()
   -- Tasks that await a run may be waiting for this claim, so a guess asks for no more than they leave.
   local within_reach = available(all_enclosing, before, keep)
@@ -64,7 +74,7 @@ while has_more() do
   if least > left then
     reply[#reply + 1] = math.max(left, 0)
   elseif math.max(least, math.min(most, within_reach)) <= available(all_held, before, keep) then
-    held, all_held = held + most, all_held + most
+    held, all_held, bounds = held + most, all_held + most, bounds + bound
     earmark(after - before)
     reply[#reply + 1] = -1
   else
@@ -73,9 +83,9 @@ while has_more() do
 end
 reply[3] = available(0, 0, 0)
 
-redis.call('HSET', record, 'spent', join({ spent }))
+redis.call('HSET', record, 'spent', join({ spent }), 'called_at', join({ now }))
 if held > 0 or earmarked > 0 then
-  redis.call('HSET', record, me, join({ now + lease, held, enclosing, earmarked }))
+  redis.call('HSET', record, me, join({ now + lease, held, enclosing, earmarked, bounds }))
 else
   redis.call('HDEL', record, me)
 end

@@ -167,3 +167,68 @@ fn a_gate_whose_runtime_has_ended_refuses_at_once() {
     let run = fanlane_smol::runner().using(gate).run(task("ping", |_| async { Ok::<_, ()>(()) }));
     assert_refused(&futures_lite::future::block_on(run), FailureKind::Refused, "tokio runtime");
 }
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_server_that_needs_a_person_stops_the_run_and_leaves_its_input_unread() {
+    let service = Service::default();
+    for mishap in
+        [&["CONFIG", "SET", "maxmemory", "1"][..], &["ACL", "SETUSER", "default", "-@scripting"]]
+    {
+        let (server, pulled) = (Server::start(&[]), std::cell::Cell::new(0));
+        let runner = runner(connect(&server).await.resource("r", 4));
+        assert!(runner.run(service.call(millis(0))).await.is_ok());
+        server.query::<()>(mishap).unwrap();
+        let input = (0..10_000).inspect(|&n| pulled.set(n)).map(|_| service.call(millis(0)));
+        let end = runner.parallel(input).for_each(|_, _| async {}).await;
+        assert!(end.is_err() && pulled.get() < 200, "{mishap:?}: {pulled:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_reservation_outlasts_an_outage_that_is_longer_than_its_lease() {
+    let (mut server, service) = (Server::start(PERSISTENT), Service::default());
+    // The runtime that nobody drives is the process that reconnects last.
+    let [slow, quick] = [(); 2]
+        .map(|()| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+    let budget = async || connect(&server).await.lease(millis(1_500)).token_budget("b");
+    let (holder, other) = (slow.block_on(budget()), quick.block_on(budget()));
+    quick.block_on(other.create(100)).unwrap();
+    let call = service.call(millis(500)).estimate(Usage::tokens(90)).usage(|_| Usage::tokens(5));
+    let mut first = runner(&holder).run(call);
+    slow.block_on(or(async { drop((&mut first).await) }, service.is_running()));
+
+    server.kill();
+    std::thread::sleep(millis(1_600));
+    server.restart();
+    let mut second = runner(&other).run(service.spend(50, 50));
+    let has_asked =
+        until(async || server.query::<Vec<String>>(&["KEYS", "*progress*"]).unwrap().len() == 2);
+    quick.block_on(or(async { panic!("it ended: {:?}", (&mut second).await) }, has_asked));
+    assert!(slow.block_on(first).is_ok());
+    slow.block_on(holder.balance()).unwrap();
+    assert!(quick.block_on(second).is_ok());
+}
+
+#[test]
+#[ignore = "needs redis-server"]
+fn a_dead_clients_task_with_no_estimate_is_charged_the_most_that_such_tasks_have_used() {
+    let (server, service) = (Server::start(&[]), Service::default());
+    let [dead, live] = [(); 2]
+        .map(|()| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap());
+    let budget = async || connect(&server).await.lease(millis(300)).token_budget("b");
+    let (own, watcher) = (dead.block_on(budget()), live.block_on(budget()));
+    live.block_on(watcher.create(3_100)).unwrap();
+    let guess = |time| runner(&own).run(service.call(time).usage(|_| Usage::tokens(30)));
+    assert!(dead.block_on(guess(millis(0))).is_ok());
+    let mut last = guess(millis(60_000));
+    dead.block_on(or(async { drop((&mut last).await) }, service.is_running()));
+
+    live.block_on(async {
+        until(async || watcher.balance().await.unwrap().reserved == 0).await;
+        assert_eq!(watcher.balance().await.unwrap().spent, 60);
+        assert!(runner(&watcher).run(service.spend(3_000, 1_000)).await.is_ok());
+        assert_eq!(watcher.balance().await.unwrap().spent, 1_060);
+    });
+}

@@ -141,6 +141,25 @@ impl Account {
         self.enclosing.try_into().unwrap_or(u64::MAX)
     }
 
+    /// What the attempt is charged if nobody learns what it used. For a [guess](Claim::is_guess) that
+    /// is the most that its kind has used, which is far less than it reserves.
+    pub fn bound(&self, claim: &Claim) -> u64 {
+        self.bound_of(claim.need)
+    }
+
+    /// The [bounds](Self::bound) of all running attempts.
+    pub fn bounds(&self) -> u64 {
+        let bounds = self.reservations.iter().map(|(_, it)| self.bound_of(it.need).min(it.amount));
+        bounds.fold(0, u64::saturating_add)
+    }
+
+    fn bound_of(&self, need: Need) -> u64 {
+        match need {
+            Need::Stated(need) => need,
+            Need::Guessed(kind) => self.most(kind),
+        }
+    }
+
     /// How many more attempts like this one may run at once. [Guesses](Claim::is_guess) start with
     /// one, and widen as their usage becomes known.
     #[inline]
@@ -262,10 +281,7 @@ impl Account {
     /// What to charge an attempt that has reported only `part` of what it may have used.
     #[cold]
     fn assume(&mut self, need: Need, part: u64, outcome: &Outcome<'_>) -> u64 {
-        let bound = match need {
-            Need::Stated(need) => need,
-            Need::Guessed(kind) => self.most(kind),
-        };
+        let bound = self.bound_of(need);
         // A call that timed out may have been a long one. One that lost its connection is no more
         // likely to have been than any other.
         let recent = self.measure.of(&self.forecast.most_recently(Kind::of(outcome.label)));
