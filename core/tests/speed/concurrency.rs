@@ -13,33 +13,35 @@ use crate::{MINUTE, SECOND};
 const OVERLOADS: [Overload; 3] = [Overload::Refuses, Overload::Queues, Overload::SlowsDown];
 
 #[track_caller]
-fn assert_goals(case: Case) {
-    let score = case.automatic(case.best_time());
-    assert!(score.meets_goals(), "{case:?}: {score:?}");
+fn assert_goals(case: Case, overloads: &[Overload]) {
+    // The best fixed number never overloads the server, so its time is the same for each kind.
+    let best_time = case.best_time();
+    for &overload in overloads {
+        let case = Case { overload, ..case };
+        let score = case.automatic(best_time);
+        assert!(score.meets_goals(), "{case:?}: {score:?}");
+    }
 }
 
 #[test]
 fn it_nears_the_best_fixed_number_where_latencies_differ_tenfold() {
-    for overload in OVERLOADS {
-        for (seed, slots) in (1..).zip([4, 4, 7, 12, 25, 60]) {
-            assert_goals(Case::new(overload, slots, seed));
-        }
+    for (seed, slots) in (1..).zip([4, 4, 7, 12, 25, 60]) {
+        assert_goals(Case::new(Overload::Queues, slots, seed), &OVERLOADS);
     }
 }
 
 #[test]
 fn it_does_so_at_any_latency_and_spread() {
     let latencies = [(SECOND / 5, 0.0), (20 * SECOND, 0.05), (3 * MINUTE, 0.5)];
-    for overload in OVERLOADS {
-        for (seed, (median, sigma)) in (1..).zip(latencies) {
-            assert_goals(Case { median, sigma, ..Case::new(overload, 10 * seed as usize, seed) });
-        }
+    for (seed, (median, sigma)) in (1..).zip(latencies) {
+        let case = Case::new(Overload::Queues, 10 * seed as usize, seed);
+        assert_goals(Case { median, sigma, ..case }, &OVERLOADS);
     }
 }
 
 #[test]
 fn it_reaches_hundreds_of_slots_early_in_the_job() {
-    assert_goals(Case::new(Overload::Queues, 200, 1));
+    assert_goals(Case::new(Overload::Queues, 200, 1), &[Overload::Queues]);
 }
 
 #[test]
