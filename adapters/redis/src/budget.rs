@@ -12,9 +12,9 @@ use fanlane::gate::{
 };
 
 use crate::client::Flush;
-use crate::client_state::{Asked, RemoteLimit};
 use crate::driver::Session;
 use crate::gate::SharedGate;
+use crate::limit::{Asked, RemoteLimit};
 use crate::link::{ADMIN, BUDGET, Call, LARGEST, key};
 use crate::told::Told;
 use crate::{Error, Redis};

@@ -11,7 +11,8 @@ use futures_lite::future::{Boxed, or};
 
 use crate::circles::{self, Registration};
 use crate::client::Flush;
-use crate::client_state::{ClientState, RemoteLimit};
+use crate::client_state::ClientState;
+use crate::limit::RemoteLimit;
 use crate::link::{Link, lock, micros, unique_id};
 use crate::{Error, Redis};
 

@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use fanlane::gate::{Description, Entry, Gate, Outcome, Pass, Refusal, Request, Waiter};
 
-use crate::client_state::{RemoteLimit, WaiterId};
+use crate::client_state::WaiterId;
 use crate::driver::Session;
+use crate::limit::RemoteLimit;
 use crate::link::REDIAL;
 
 /// A timed pass that has lain unused for longer is given back and asked for again, or starts

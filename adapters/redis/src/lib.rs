@@ -34,6 +34,7 @@ mod driver;
 mod error;
 mod gate;
 mod journal;
+mod limit;
 mod link;
 mod resource;
 mod runtime;

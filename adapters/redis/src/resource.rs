@@ -12,9 +12,9 @@ use fanlane::gate::{
 use fanlane::{FailureKind, Rate, Resource, Usage};
 
 use crate::Redis;
-use crate::client_state::{Asked, RemoteLimit};
 use crate::driver::Session;
 use crate::gate::SharedGate;
+use crate::limit::{Asked, RemoteLimit};
 use crate::link::{Call, LARGEST, RESOURCE, key, micros};
 
 /// A [`Resource`] that processes share: its permits and its [`Rate`].

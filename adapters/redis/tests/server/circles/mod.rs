@@ -1,10 +1,13 @@
 //! Waits that run through the shared gates of several processes.
 
+mod budgets;
+mod servers;
+
 use std::time::Duration;
 
 use fanlane::gate::GateHandle;
-use fanlane::{Cache, CacheKey, FailureKind, Resource, Scope, Settled, Task, Usage, Work, task};
-use fanlane_redis::{Redis, SharedBudget};
+use fanlane::{Cache, CacheKey, FailureKind, Resource, Scope, Settled, Task, Work, task};
+use fanlane_redis::Redis;
 use fanlane_tokio::Runner;
 use futures_lite::future::{or, zip};
 use tokio::sync::{Barrier, oneshot};
@@ -98,69 +101,6 @@ async fn a_ring_is_found_on_a_cluster() {
     let links = [(p, "a", "b"), (q, "b", "a")]
         .map(|(redis, own, other)| link(redis.resource(own, 1), redis.resource(other, 1), all));
     assert_one_refused(&all_of(links).await, "`inner` waits for");
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_ring_is_found_when_a_process_connects_twice() {
-    let server = Server::start(&[]);
-    let by_address = [connect(&server).await, connect(&server).await];
-    for [p, also_p] in [by_address, processes(&server).await] {
-        let ([q], all) = (processes(&server).await, &Barrier::new(2));
-        let first = link(p.resource("a", 1), also_p.resource("b", 1), all);
-        let second = link(q.resource("b", 1), q.resource("a", 1), all);
-        assert_one_refused(&all_of([first, second]).await, "`a`, `b`");
-
-        let alone = &Barrier::new(1);
-        let own_tail = link(p.resource("c", 1), also_p.resource("c", 1), alone);
-        assert_one_refused(&all_of([own_tail]).await, "through `c`:");
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_ring_is_found_across_servers_that_no_process_uses_all_of() {
-    let servers = &[(); 5].map(|()| Server::start(&[]));
-    for length in [2, 5] {
-        let all = &Barrier::new(length);
-        let gate = async |at: usize| {
-            let [redis] = processes(&servers[at % length]).await;
-            redis.resource("r", 1)
-        };
-        let links = (0..length).map(async |n| link(gate(n).await, gate(n + 1).await, all).await);
-        assert_one_refused(&all_of(links).await, "in a circle");
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn gates_of_one_name_on_two_servers_make_no_circle() {
-    let (here, there) = (Server::start(&[]), Server::start(&[]));
-    let ([p, q], [far_p, far_q]) = (processes(&here).await, processes(&there).await);
-    let all = &Barrier::new(3);
-    let links = [
-        link(p.resource("a", 1), far_p.resource("b", 1), all),
-        link(q.resource("b", 1), q.resource("a", 1), all),
-    ];
-    let call = hold(far_q.resource("b", 1), all, async || tokio::time::sleep(A_WHILE).await);
-    assert_eq!(successes(&zip(all_of(links), call).await.0), 2);
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_ring_is_found_while_another_server_does_not_answer() {
-    let (server, silent) = (Server::start(&[]), Server::start(&[]));
-    let ([p, q], [far]) = (processes(&server).await, processes(&silent).await);
-    let all = &Barrier::new(3);
-    let bystander = hold(far.resource("c", 1), all, async || {
-        silent.query::<()>(&["CLIENT", "PAUSE", "60000"]).unwrap();
-        runner().run(ping(p.resource("b", 1))).await
-    });
-    let links = [(&p, "a", "b"), (&q, "b", "a")]
-        .map(|(redis, own, other)| link(redis.resource(own, 1), redis.resource(other, 1), all));
-    let (settled, bystander) = zip(all_of(links), bystander).await;
-    assert_one_refused(&settled, "`a`, `b`:");
-    assert!(bystander.is_ok());
 }
 
 #[tokio::test]
@@ -349,83 +289,6 @@ async fn nobody_is_refused_if_a_task_can_make_its_own_call() {
     let ((leader, follower), other) = soon(zip(zip(leader, follower), other)).await;
     assert!(leader.is_ok() && follower.is_ok() && other.is_ok());
     assert_eq!(follower.attempts(), 1);
-}
-
-/// A budget that has room for one call, as each of `clients` sees it.
-async fn one_call<const N: usize>(clients: [&Redis; N]) -> [SharedBudget; N] {
-    let budgets = clients.map(|redis| redis.token_budget("tokens"));
-    budgets[0].create(10).await.unwrap();
-    budgets
-}
-
-/// Reserves all of such a budget, and spends none of it.
-fn reserving<W: Work>(
-    task: Task<W>,
-    budget: &SharedBudget,
-) -> Task<impl Work<Output = W::Output, Error = W::Error> + use<W>> {
-    task.estimate(Usage::tokens(10)).usage(|_| Usage::ZERO).using(budget)
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_ring_is_found_that_reaches_a_budget_through_the_leader_of_a_shared_read() {
-    let server = Server::start(&[]);
-    let ([p, q], all) = (processes(&server).await, &Barrier::new(3));
-    let ([p_budget, q_budget], free) = (one_call([&p, &q]).await, Resource::new("free", 1));
-    let (cache, key) = (&Cache::in_flight_only(), || CacheKey::new("read", "1", Scope::public()));
-    let has_leader = Barrier::new(2);
-    let leader = async {
-        all.wait().await;
-        let read = reserving(ping(&free), &p_budget).cached(cache, key());
-        zip(runner().run(read), has_leader.wait()).await.0
-    };
-    let follower = hold(p.resource("a", 1), all, async || {
-        has_leader.wait().await;
-        runner().run(ping(&free).cached(cache, key())).await
-    });
-    let other = task("other", |_| async {
-        all.wait().await;
-        runner().run(ping(q.resource("a", 1))).await.into_result()
-    });
-    let other = runner().run(reserving(other, &q_budget));
-    let ((leader, follower), other) = soon(zip(zip(leader, follower), other)).await;
-    assert!(leader.is_ok() && follower.is_ok() && other.is_ok());
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn an_inner_task_waits_for_a_reservation_whose_run_will_end() {
-    let server = Server::start(&[]);
-    let ([p, q], all) = (processes(&server).await, &Barrier::new(3));
-    let ([p_budget, q_budget], free) = (one_call([&p, &q]).await, Resource::new("free", 1));
-    let has_run_inside = task("other", |_| async {
-        all.wait().await;
-        runner().run(ping(q.resource("b", 1))).await.into_result()
-    });
-    let other = runner().run(reserving(has_run_inside, &q_budget));
-    let call = hold(p.resource("b", 1), all, async || tokio::time::sleep(A_WHILE).await);
-    let inner = hold(p.resource("a", 1), all, async || {
-        runner().run(reserving(ping(&free), &p_budget)).await
-    });
-    let ((other, ()), inner) = soon(zip(zip(other, call), inner)).await;
-    assert!(other.is_ok() && inner.is_ok(), "{inner:?}");
-}
-
-#[tokio::test]
-#[ignore = "needs redis-server"]
-async fn a_task_with_no_estimate_is_in_a_circle_once_it_is_known_not_to_fit() {
-    let server = Server::start(&[]);
-    let budget = connect(&server).await.token_budget("tokens");
-    budget.create(100).await.unwrap();
-    let (runner, service) = (runner().budget(&budget), Service::default());
-    // The first call shows what they use, while the others wait.
-    let outer = task("outer", |_| async {
-        let guess = |_| service.call(millis(20)).usage(|_| Usage::tokens(15));
-        Ok::<_, ()>(runner.parallel((0..4).map(guess)).await)
-    });
-    let inner = soon(runner.run(outer.estimate(Usage::tokens(60)))).await.into_result().unwrap();
-    assert_eq!(successes(&inner), 2);
-    assert_eq!(budget.balance().await.unwrap().spent, 90);
 }
 
 /// Takes `gate` for a call that lasts until the result is dropped.
