@@ -52,6 +52,9 @@ macro_rules! suite {
             samples::an_edited_item_pays_for_no_request_that_only_it_sends,
             samples::items_keep_the_samples_that_they_took_over,
             samples::an_item_added_before_all_on_one_lane_displaces_one,
+            samples::batches_inside_one_task_pay_only_for_what_changed,
+            samples::an_edited_plan_pays_for_no_step_that_is_the_same,
+            samples::an_item_that_resumes_leaves_an_only_sample_alone,
             samples::graph_nodes_keep_their_samples_whatever_their_pace,
             samples::a_race_that_was_won_starts_no_loser_again
         );

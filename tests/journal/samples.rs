@@ -320,3 +320,50 @@ pub(crate) async fn a_race_that_was_won_starts_no_loser_again(journal: &Journal)
         assert_eq!((race.result().unwrap().as_str(), starts.get()), ("quick", 3));
     }
 }
+
+/// The task around the batches is known by the first request inside it, which is any item's.
+pub(crate) async fn batches_inside_one_task_pay_only_for_what_changed(journal: &Journal) {
+    let provider = Provider::default();
+    let model = &provider.model("m");
+    let run = async |items: &[u32]| {
+        let job = runner(journal).nested("job", async |inner| {
+            for (step, kinds) in [("read", 99), ("rate", 99), ("draft", 2)] {
+                let ask = |n: &u32| text_task(step, model, format!("{step} {}", n % kinds));
+                values(inner.parallel(items.iter().map(ask)).await);
+            }
+            Ok::<_, fanlane::Failure<()>>(())
+        });
+        assert!(runner(journal).run(job).await.is_ok());
+        provider.new_calls()
+    };
+    assert_eq!([run(&[0, 1, 2, 3]).await, run(&[3, 2, 1, 0]).await], [12, 0]);
+    assert_eq!([run(&[4, 1, 3, 2, 0]).await, run(&[2, 3]).await], [3, 0]);
+}
+
+pub(crate) async fn an_edited_plan_pays_for_no_step_that_is_the_same(journal: &Journal) {
+    let provider = Provider::default();
+    let model = &provider.model("m");
+    let run = async |goal: &str, steps: u32| {
+        let job = runner(journal).nested("job", async |inner| {
+            inner.run(text_task("plan", model, goal)).await.into_result()?;
+            let steps = (inner.concurrency(1).pipeline(0..steps))
+                .stage(|n| text_task("try", model, (n / 2).to_string()))
+                .stage(|reply| text_task("check", model, reply));
+            Ok(values(steps.await))
+        });
+        assert!(runner(journal).run(job).await.is_ok());
+        provider.new_calls()
+    };
+    assert_eq!([run("plan", 7).await, run("replan", 3).await, run("replan", 7).await], [15, 1, 0]);
+}
+
+/// Two items send the same second request, and the first failed before it got there.
+pub(crate) async fn an_item_that_resumes_leaves_an_only_sample_alone(journal: &Journal) {
+    for shape in [Shape::Pipeline, Shape::Workers] {
+        journal.forget_older_than(Duration::ZERO).await.unwrap();
+        let job = Drafts { journal, provider: Provider::default(), shape };
+        let (first, _) = job.run("sort", 2, (0, "sort")).await;
+        let (second, calls) = job.run("sort", 2, NO_FAILURE).await;
+        assert_eq!((&second[1], calls), (&first[1], 3), "{shape:?}");
+    }
+}

@@ -49,7 +49,7 @@ impl<'a> Tables<'a> {
     }
 
     pub(crate) fn read(&mut self, from: Slot, most: usize) -> Result<Vec<Row>, Fault> {
-        let mut found = Vec::new();
+        let mut found = Vec::with_capacity(1);
         self.scan(from, most, |row, _| found.push(row))?;
         Ok(found)
     }

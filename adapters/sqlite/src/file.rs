@@ -19,11 +19,11 @@ const UPGRADE_FROM_1: &str = include_str!("upgrade-1.sql");
 /// How long opening waits for another process that is making or recovering the file.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A replay reads most pages once, so a cache of more than 1 MiB gains it little. It grows for
-/// a commit that needs more. The log is folded into the file at 32 MiB, since each fold costs two
-/// more syncs. `fullfsync` is for macOS, where a plain sync stops at the drive's cache.
+/// A replay reads most pages once, so the cache of 4 MiB is for the index. It grows for a commit
+/// that needs more. The log is folded into the file at 32 MiB, since each fold costs two more
+/// syncs. `fullfsync` is for macOS, where a plain sync stops at the drive's cache.
 const SETTINGS: &str = "
-    PRAGMA cache_size = -1024;
+    PRAGMA cache_size = -4096;
     PRAGMA cache_spill = OFF;
     PRAGMA wal_autocheckpoint = 8192;
     PRAGMA journal_size_limit = 67108864;

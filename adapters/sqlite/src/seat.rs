@@ -23,6 +23,8 @@ impl Seat {
         loop {
             let path = path_of(journal, number);
             let lock = file::private_options().create(true).truncate(false).open(&path)?;
+            // Whoever may use the journal must be able to look at the lock, as with SQLite's files.
+            _ = lock.set_permissions(fs::metadata(journal)?.permissions());
             match lock.try_lock() {
                 Ok(()) if path.try_exists()? => return Ok(Self { number, path, _lock: lock }),
                 // Its holder has just left, and has removed the file that was opened.

@@ -8,12 +8,13 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use fanlane::journal::Spending;
 use fanlane::{Runner, Usage};
 use fanlane_llm::{Complete, Completion, ModelError, from_fn, text_task};
 use fanlane_sqlite::Journal;
-use futures_lite::future::{block_on, yield_now};
+use futures_lite::future::{block_on, pending, yield_now};
 use tempfile::TempDir;
 
 const LANES: usize = 64;
@@ -33,6 +34,9 @@ fn worker() {
     };
     let model = from_fn(|prompt: String| async move {
         note("called", &prompt);
+        if variable("HANGS").is_some() {
+            pending().await
+        }
         for _ in 0..fastrand::u8(..4) {
             yield_now().await;
         }
@@ -98,6 +102,10 @@ impl Job {
         self.read("log").matches("\ncalled").count()
     }
 
+    fn spending(&self) -> Spending {
+        block_on(Journal::open(self.0.path().join("journal")).unwrap().spending()).unwrap()
+    }
+
     fn assert_no_delivered_call_was_repeated(&self) {
         let (log, mut delivered) = (self.read("log"), HashSet::new());
         // A kill can tear a line.
@@ -137,6 +145,7 @@ fn kills_repeat_only_the_calls_in_flight() {
     assert!(job.read("output") == unbroken.read("output"));
     assert!(repeated <= (kills - kills_in_replay) * LANES);
     job.assert_no_delivered_call_was_repeated();
+    assert!(job.spending().total().model_calls >= job.calls() as u64);
 
     job.set_input(
         (0..items).map(|item| format!("{item}{}", if item % 100 == 7 { "!" } else { "" })),
@@ -165,8 +174,30 @@ fn processes_that_start_together_share_one_file() {
     for mut child in prompts.map(|prompt| job.command("", prompt).spawn().unwrap()) {
         assert!(child.wait().unwrap().success());
     }
+    assert_eq!(job.calls(), 200 + 4 * 200);
     assert_eq!(prompts.map(|prompt| job.run(prompt)), [0; 4]);
-    let spending =
-        block_on(Journal::open(job.0.path().join("journal")).unwrap().spending()).unwrap();
-    assert_eq!(spending.total().total_tokens(), 10 * job.calls() as u64);
+    assert_eq!(job.spending().total().total_tokens(), 10 * job.calls() as u64);
+}
+
+#[test]
+fn a_process_does_the_rest_and_takes_over_from_one_that_is_killed() {
+    let job = Job::new(LANES + 10);
+    let until_calls = |calls| {
+        while job.calls() < calls {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    };
+    let mut stuck = job.command("export FANLANE_TEST_HANGS=1;", "sum up").spawn().unwrap();
+    until_calls(LANES);
+    let mut second = job.command("", "sum up").spawn().unwrap();
+    until_calls(LANES + 2 * 10);
+    assert_eq!(job.read("log").matches("\ncalled 0;").count(), 1);
+
+    let killed = Instant::now();
+    stuck.kill().and_then(|()| stuck.wait()).unwrap();
+    assert!(second.wait().unwrap().success());
+    // The claims would lapse only after two minutes.
+    assert!(killed.elapsed() < Duration::from_secs(60));
+    assert_eq!(job.calls(), LANES + 2 * (LANES + 10));
+    assert_eq!(job.spending().total().model_calls, job.calls() as u64);
 }

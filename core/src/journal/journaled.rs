@@ -83,18 +83,10 @@ impl<W: Work<Output = T>, T: Serialize + DeserializeOwned, K: Serialize> Work fo
             content.part("task").part(&**name).part(key);
             Ok(())
         };
-        let own = loop {
-            match ready!(this.ticket.poll_lookup(call, cx, describe)) {
-                // A value that no longer fits the type is no hit.
-                Lookup::Found(Ok(json)) => match serde_json::from_str(&json) {
-                    Ok(value) => return Poll::Ready(Lookup::Found(Ok(value))),
-                    Err(_) => continue,
-                },
-                Lookup::Found(Err(failure)) => return Poll::Ready(Lookup::Found(Err(failure))),
-                Lookup::Missed => break Lookup::Missed,
-                Lookup::Skipped => break Lookup::Skipped,
-            }
-        };
+        let own = ready!(this.ticket.poll_lookup(call, cx, describe));
+        if let Lookup::Found(_) = own {
+            return Poll::Ready(own);
+        }
         // The work may have a lookup of its own.
         Poll::Ready(match ready!(this.work.poll_lookup(call, cx)) {
             Lookup::Found(Ok(value)) => {

@@ -8,6 +8,7 @@ mod holder;
 #[cfg(feature = "serde")]
 mod journaled;
 mod key;
+mod line;
 mod meter;
 mod origin;
 mod owners;
@@ -73,9 +74,10 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// | It takes over another item's sample if | Because it is likely to be |
 /// |---|---|
 /// | the run has had no item of that item's job so far | that item, after an edit of the first prompt |
-/// | it is new, and no third item has sent the request | that item, after an edit |
-/// | it has made no journaled request before | that item, at another position |
-/// | the request is a side effect | unsafe to repeat |
+/// | no third item has sent the request | that item, after an edit |
+/// | it has made no journaled request before, or began with a batch of them | that item, at another position |
+///
+/// Identical side effects are only counted, so that no edit repeats one.
 ///
 /// If the sample's own item comes after all, it gets a new one, and pays again for the calls that it
 /// built on the first.

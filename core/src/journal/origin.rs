@@ -4,7 +4,7 @@
 //! only for the first task of each item. Later ones ask when their earlier calls end, which differs
 //! from run to run, so they say which item they are: by content if they can.
 
-use super::{Key, Slot};
+use super::{Key, RowId, Slot};
 
 /// What is known of where a task stands in its job. With neither part, the order of asking decides.
 #[derive(Clone, Copy, Default)]
@@ -50,11 +50,20 @@ pub(super) struct Item {
     pub(super) id: u32,
     /// Whether no other run had asked for that slot: the item was added, or has been edited.
     pub(super) is_new: bool,
+    /// Whether that slot was one of a batch's, so that moving the batch's input changes the `id`.
+    pub(super) is_vague: bool,
+    /// The first of its rows that another run has left without a result.
+    pub(super) unfinished_at: Option<RowId>,
 }
 
 impl Item {
     pub(super) fn starting_with(slot: Slot, is_new: bool) -> Self {
-        Self { id: mix(prefix(slot.key), slot.sample), is_new }
+        Self {
+            id: mix(prefix(slot.key), slot.sample),
+            is_new,
+            is_vague: false,
+            unfinished_at: None,
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use super::meter::AttemptId;
 use super::origin::{self, Item, Place};
 use super::session::Session;
 use super::start::Start;
-use super::{Command, Entry, Journal, NewRow, Slot, State, Totals};
+use super::{Command, Entry, Journal, NewRow, RowId, Slot, State, Totals};
 use crate::gate::Outcome;
 use crate::report::Assumed;
 use crate::sync::{Arc, Mutex};
@@ -80,6 +80,8 @@ pub(crate) struct LookupState {
     pub(super) is_awaited: bool,
     /// The slot of the task's outermost ticket, if it is journaled, and whether that had no row.
     pub(crate) slot: Option<(Slot, bool)>,
+    /// The row of a ticket, if another run has left that without a result.
+    pub(super) unfinished_at: Option<RowId>,
     pub(super) missed: Missed,
     /// Whether the task waits for another run's call.
     pub(crate) is_waiting: bool,
@@ -189,6 +191,7 @@ impl RunJournal {
             is_race: self.is_race,
             is_awaited: is_awaited || self.is_inside_claim(),
             slot: None,
+            unfinished_at: None,
             missed: Vec::new(),
             is_waiting: false,
             fell_back: None,
@@ -199,13 +202,18 @@ impl RunJournal {
     pub(crate) fn end_lookup(&self, lane: usize, visit: &LookupState) {
         let Some((outermost, is_new)) = visit.slot else { return };
         let lane = &mut self.lanes.lock()[lane];
-        if lane.item.is_none() {
-            let item = Item::starting_with(outermost, is_new);
-            let outer = self.parent.as_ref().map(|parent| parent.place.lock());
-            if let Some(mut outer) = outer.filter(|place| place.item.is_none()) {
-                *outer = Place::of(item);
+        let is_first = lane.item.is_none();
+        let item = lane.item.get_or_insert(Item::starting_with(outermost, is_new));
+        item.unfinished_at = item.unfinished_at.or(visit.unfinished_at);
+        if let Some(parent) = &self.parent {
+            let mut outer = parent.place.lock();
+            match &mut outer.item {
+                None => *outer = Place::of(*item),
+                Some(outer) => {
+                    outer.is_vague |= is_first && self.base.item.is_none();
+                    outer.unfinished_at = outer.unfinished_at.or(visit.unfinished_at);
+                }
             }
-            lane.item = Some(item);
         }
         lane.missed.clear();
         // A ticket that covers both routes keeps the fallback's result in its own slot.

@@ -7,7 +7,6 @@ use alloc::collections::{BTreeMap, BTreeSet};
 
 use super::history::History;
 use super::origin::{Item, Origin, Place};
-use super::owners::Owner;
 use super::{Key, Owners, Row, RowId, Slot};
 
 /// What is known of a task that asks for a sample.
@@ -15,6 +14,19 @@ use super::{Key, Owners, Row, RowId, Slot};
 pub(super) struct Asker {
     pub(super) place: Place,
     pub(super) has_side_effect: bool,
+}
+
+impl Asker {
+    /// Its item, if that would be the same after any edit of the others.
+    fn item(self) -> Option<Item> {
+        self.place.item.filter(|item| !item.is_vague)
+    }
+
+    /// Its item, if that tells it from all the `owners` of a row.
+    pub(super) fn item_unlike(self, owners: &Owners) -> Option<Item> {
+        let mut origins = owners.iter().filter_map(|owner| owner.origin);
+        self.item().filter(|item| origins.all(|origin| origin.item != item.id))
+    }
 }
 
 /// A row without its entry.
@@ -142,7 +154,7 @@ impl Shelf {
             }
         }
         // Without this, each new item would look at the samples of all the others.
-        let kind = usize::from(asker.place.item.is_some());
+        let kind = usize::from(asker.item().is_some());
         let from = if asker.has_side_effect { 0 } else { self.passed[kind] };
         let found = self.free.range(from..).map(|(sample, _)| *sample).find(suits);
         self.passed[kind] = self.passed[kind].max(found.unwrap_or(self.end));
@@ -161,19 +173,17 @@ impl Shelf {
         let is_only_sample = self.end == 1;
         // Another run may be at work on the owner right now.
         let is_in_use = !head.has_entry || history.is_recent(head.id);
-        let is_same_item =
-            |owner: Owner, item: Item| owner.origin.is_some_and(|it| it.item == item.id);
-        match asker.place.item {
-            // Its place in the item has changed, as that of a graph's node does with its name.
-            Some(item) if head.owners.iter().any(|owner| is_same_item(owner, item)) => !is_in_use,
-            // The owner is likely to come. But a request that only one item has sent is more likely
-            // to be from that item after an edit, than from an added one.
-            Some(item) if head.owners.iter().any(|owner| history.is_of_job(owner.job)) => {
-                is_only_sample && item.is_new && !is_in_use
+        let is_owner_expected = head.owners.iter().any(|owner| history.is_of_job(owner.job));
+        match asker.item_unlike(&head.owners).filter(|_| is_owner_expected) {
+            // A request that only one item has sent is likely to be from that item after an edit,
+            // unless the two were under way together.
+            Some(item) => {
+                let were_together = item.unfinished_at.is_some_and(|since| head.id > Some(since));
+                is_only_sample && !is_in_use && !were_together
             }
-            // The task has only a position, which any edit may have changed. Or the owner's job has
-            // no item in this run, as after an edit of the first prompt.
-            _ => is_only_sample || !is_in_use,
+            // Only a position or a name tells them apart, which any edit may have changed. Or the
+            // owner's job has no item in this run, as after an edit of the first prompt.
+            None => is_only_sample || !is_in_use,
         }
     }
 

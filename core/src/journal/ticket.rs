@@ -3,6 +3,8 @@
 use alloc::string::String;
 use core::task::{Context, Poll, ready};
 
+use serde::de::DeserializeOwned;
+
 use super::holder::Holder;
 use super::{Content, Key};
 use crate::sync::{Arc, Mutex};
@@ -18,15 +20,15 @@ use crate::{Failure, FailureKind, Name};
 pub struct Ticket(Option<Arc<Mutex<Holder>>>);
 
 impl Ticket {
-    /// Gives the value that is kept, as it was proposed. If that is of no use, ask again.
+    /// Gives the value that is kept, unless it no longer fits its type. If it is of no use, ask again.
     ///
     /// `describe` adds all that the value depends on, apart from the tenant, or says why it cannot.
-    pub fn poll_lookup<E>(
+    pub fn poll_lookup<T: DeserializeOwned, E>(
         &mut self,
         call: &mut Call<'_>,
         cx: &mut Context<'_>,
         describe: impl FnOnce(&mut Content) -> Result<(), String>,
-    ) -> Poll<Lookup<String, E>> {
+    ) -> Poll<Lookup<T, E>> {
         let Some(sharing) = &mut call.sharing else { return Poll::Ready(Lookup::Skipped) };
         let Some(visit) = &mut sharing.journal else { return Poll::Ready(Lookup::Skipped) };
         visit.is_awaited |= !sharing.leads.is_empty();
@@ -40,7 +42,8 @@ impl Ticket {
                 }
             },
         };
-        Poll::Ready(match ready!(holder.lock().poll_lookup(call.spec, visit, cx)) {
+        let decode = |json: &str| serde_json::from_str(json).ok();
+        Poll::Ready(match ready!(holder.lock().poll_lookup(call.spec, visit, cx, decode)) {
             Ok(Some(value)) => Lookup::Found(Ok(value)),
             Ok(None) => {
                 visit.missed.push(holder.clone());

@@ -174,17 +174,7 @@ impl<K: Code<Call = Fut>, Fut: Future<Output = Returned>> Work for CallWork<'_, 
             this.place.write_identity(|bytes| _ = content.raw(bytes));
             Ok(())
         };
-        Poll::Ready(loop {
-            match ready!(this.ticket.poll_lookup(call, cx, describe)) {
-                Lookup::Found(Ok(json)) => match serde_json::from_str(&json) {
-                    Ok(told) => break Lookup::Found(Ok(told)),
-                    Err(_) => continue,
-                },
-                Lookup::Found(Err(failure)) => break Lookup::Found(Err(failure)),
-                Lookup::Missed => break Lookup::Missed,
-                Lookup::Skipped => break Lookup::Skipped,
-            }
-        })
+        this.ticket.poll_lookup(call, cx, describe)
     }
 
     fn poll_commit(

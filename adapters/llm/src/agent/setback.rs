@@ -137,7 +137,7 @@ impl<W: Work<Output = Findings, Error = ModelError>> Work for Noting<'_, W> {
             Ok(())
         };
         Poll::Ready(match ready!(this.ticket.poll_lookup(call, cx, describe)) {
-            Lookup::Found(found) => Lookup::Found(found.map(|_| None)),
+            Lookup::Found(found) => Lookup::Found(found.map(|()| None)),
             // The usual case is no miss for a report, since a subagent's own tasks may all be hits.
             Lookup::Missed | Lookup::Skipped => Lookup::Skipped,
         })

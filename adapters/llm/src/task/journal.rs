@@ -26,19 +26,11 @@ pub(super) fn poll_lookup<T>(
         exchange.dialogue.request().write_identity(|bytes| _ = content.raw(bytes));
         Ok(())
     };
-    let reply: Completion = loop {
-        match ready!(ticket.poll_lookup(call, cx, describe)) {
-            Lookup::Found(Ok(json)) => match serde_json::from_str(&json) {
-                Ok(reply) => break reply,
-                Err(_) => continue,
-            },
-            Lookup::Found(Err(failure)) => return Poll::Ready(Lookup::Found(Err(failure))),
-            Lookup::Missed => return Poll::Ready(Lookup::Missed),
-            Lookup::Skipped => return Poll::Ready(Lookup::Skipped),
-        }
-    };
-    call.served_by(reply.model.as_deref().unwrap_or(&model.name));
-    Poll::Ready(Lookup::Found(exchange.on_kept_reply(reply, model)))
+    Poll::Ready(ready!(ticket.poll_lookup(call, cx, describe)).map(|found| {
+        let reply: Completion = found?;
+        call.served_by(reply.model.as_deref().unwrap_or(&model.name));
+        exchange.on_kept_reply(reply, model)
+    }))
 }
 
 /// Only a whole reply is kept, since no reader or validator could accept another.

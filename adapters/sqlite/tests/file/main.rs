@@ -3,6 +3,7 @@
 mod files;
 #[path = "../../../../tests/journal/mod.rs"]
 mod suite;
+mod timed;
 
 mod in_a_file {
     fn with_journal(case: impl AsyncFnOnce(&fanlane::Journal)) {

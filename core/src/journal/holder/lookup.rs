@@ -1,12 +1,12 @@
 //! Finding the slot's entry, and waiting for a run that is making it.
 
-use alloc::{format, string::String};
+use alloc::format;
 use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
 use super::{Holder, Stage};
+use crate::journal::line::{Found, Taken};
 use crate::journal::run::LookupState;
-use crate::journal::samples::{Found, Taken};
 use crate::journal::{Answer, ClaimKind, Command, Entry, Row, State, wrong_answer};
 use crate::task::Spec;
 use crate::{Failure, FailureKind, Name};
@@ -17,17 +17,24 @@ const LONGEST_WATCH: Duration = Duration::from_millis(250);
 
 impl Holder {
     /// Gives each value that the slot comes to hold once, and `None` if the task has to make its call.
-    pub(in crate::journal) fn poll_lookup<E>(
+    pub(in crate::journal) fn poll_lookup<T, E>(
         &mut self,
         spec: &Spec,
         visit: &mut LookupState,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<Option<String>, Failure<E>>> {
-        let polled = self.poll_stages(spec, visit, cx);
+        decode: impl Fn(&str) -> Option<T>,
+    ) -> Poll<Result<Option<T>, Failure<E>>> {
+        let polled = loop {
+            match self.poll_stages(spec, visit, cx).map_ok(|json| json.map(&decode)) {
+                Poll::Ready(Ok(Some(None))) => {}
+                polled => break polled.map_ok(Option::flatten),
+            }
+        };
         if polled.is_pending() {
             visit.is_waiting = self.stage == Stage::Watching;
         } else if self.owners.is_some() {
             visit.note(self.slot, self.is_new);
+            visit.unfinished_at = visit.unfinished_at.or(self.unfinished_at);
         }
         polled
     }
@@ -37,7 +44,7 @@ impl Holder {
         spec: &Spec,
         visit: &mut LookupState,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<Option<String>, Failure<E>>> {
+    ) -> Poll<Result<Option<&str>, Failure<E>>> {
         loop {
             match self.stage {
                 Stage::Entering(turn) => return self.yield_to(Stage::InLine(turn), cx),
@@ -60,18 +67,15 @@ impl Holder {
                 }
                 Stage::Offering => {
                     self.stage = Stage::Unserved;
-                    match &self.entry {
-                        Some(Entry { state: State::Done, value }) => {
-                            return Poll::Ready(Ok(Some(value.clone())));
+                    if self.found == Some(State::Done) {
+                        return Poll::Ready(Ok(self.entry.as_ref().map(|entry| &*entry.value)));
+                    }
+                    if let Some(Entry { state: State::FellBack, value }) = &self.entry {
+                        visit.fell_back =
+                            spec.fallback_causes().find(|cause| format!("{cause:?}") == *value);
+                        if visit.fell_back.is_some() {
+                            return Poll::Ready(Ok(None));
                         }
-                        Some(Entry { state: State::FellBack, value }) => {
-                            visit.fell_back =
-                                spec.fallback_causes().find(|cause| format!("{cause:?}") == *value);
-                            if visit.fell_back.is_some() {
-                                return Poll::Ready(Ok(None));
-                            }
-                        }
-                        _ => {}
                     }
                 }
                 Stage::Unserved | Stage::Hesitating => match self.rival {
@@ -131,7 +135,8 @@ impl Holder {
     }
 
     fn learn(&mut self, row: Option<Row>) {
-        let (entry, claim) = row.map_or((None, None), |row| (row.entry, row.claim));
+        let (id, entry, claim) = row.map_or((None, None, None), |it| (it.id, it.entry, it.claim));
+        self.unfinished_at = self.unfinished_at.or(id.filter(|_| entry.is_none()));
         (self.stage, self.rival) = (Stage::Unserved, claim.filter(|_| !self.is_replay));
         if entry != self.entry {
             self.found = entry.as_ref().map(|entry| entry.state);

@@ -12,8 +12,8 @@ use core::pin::Pin;
 use core::task::{Context, Poll, ready};
 use core::time::Duration;
 
+use super::line::{Request, Turn};
 use super::run::LookupState;
-use super::samples::{Request, Turn};
 use super::session::Session;
 use super::shelf::Asker;
 use super::{Answer, ClaimKind, Command, Entry, Error, Key, NewRow, Owners, Pending};
@@ -33,6 +33,8 @@ pub(super) struct Holder {
     name: Name,
     /// Whether the slot had no row when it was taken.
     is_new: bool,
+    /// The row's id, if another run has left it without a result.
+    unfinished_at: Option<RowId>,
     /// Whether the run has yet to learn the id of the slot's row.
     lacks_id: bool,
     /// The row's entry as it was last read or written.
@@ -96,6 +98,7 @@ impl Holder {
             owners: None,
             name: spec.name.clone(),
             is_new: false,
+            unfinished_at: None,
             lacks_id: false,
             entry: None,
             found: None,

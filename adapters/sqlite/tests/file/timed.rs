@@ -1,0 +1,68 @@
+//! Claims and bounds in virtual time, which takes the journal in memory.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use fanlane::testing::{MemoryJournal, VirtualClock};
+use fanlane::{Budget, Clock, FailureKind, Hedge, Rate, Resource, Usage, task};
+use futures_lite::future::zip;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+#[test]
+fn a_waiter_obeys_its_deadline_and_has_no_timeout() {
+    let (clock, journal) = (&VirtualClock::new(), MemoryJournal::new());
+    let slow = || {
+        let call = task("slow", |_| async {
+            clock.sleep(9 * SECOND).await;
+            Ok::<_, ()>(1)
+        });
+        call.journaled(1)
+    };
+    let runner = || clock.runner().journal(&journal);
+    let hurried = async { (runner().deadline(2 * SECOND).run(slow()).await, clock.now()) };
+    let waiters = zip(hurried, runner().timeout(SECOND).run(slow()));
+    let (_, ((hurried, at), patient)) = clock.block_on(zip(runner().run(slow()), waiters));
+    assert_eq!((hurried.result().unwrap_err().kind(), at), (FailureKind::Deadline, 2 * SECOND));
+    assert_eq!((patient.result(), patient.attempts()), (Ok(&1), 0));
+}
+
+#[test]
+fn a_hedge_has_its_bound_written_and_its_tasks_claim() {
+    let (clock, journal, calls) = (&VirtualClock::new(), &MemoryJournal::new(), &Cell::new(0));
+    let hedge = Hedge::after(SECOND).max_share(1.0);
+    let run = || {
+        let call = task("slow", |_| async {
+            calls.set(calls.get() + 1);
+            let spent = journal.spending().await.unwrap().total().total_tokens();
+            clock.sleep(if calls.get() == 1 { 9 * SECOND } else { SECOND }).await;
+            Ok::<_, ()>(spent)
+        });
+        let call = call.estimate(Usage::tokens(100)).hedge(&hedge).journaled(1);
+        clock.runner().journal(journal).run(call)
+    };
+    let (first, second) = clock.block_on(zip(run(), run()));
+    assert_eq!((first.result(), second.result(), calls.get()), (Ok(&200), Ok(&200), 2));
+}
+
+/// Both runs miss every item before either has claimed it, and find that out after their gates.
+#[test]
+fn a_task_that_loses_its_claim_gives_back_what_its_gates_gave() {
+    let (clock, journal, calls) = (&VirtualClock::new(), MemoryJournal::new(), &Cell::new(0));
+    let (api, budget) =
+        (Resource::new("api", 99).rate(Rate::requests_per_second(1)), Budget::calls(99));
+    let run = || {
+        let call = |_| async {
+            calls.set(calls.get() + 1);
+            Ok::<_, ()>(())
+        };
+        let ask = move |n| task("ask", call).estimate(Usage::model_call(0, 0)).journaled(n);
+        let runner = clock.runner().concurrency(20).using(&api).budget(&budget);
+        runner.journal(&journal).parallel((0..20).map(ask))
+    };
+    let (first, second) = clock.block_on(zip(run(), run()));
+    assert!(first.iter().chain(&second).all(|settled| settled.is_ok()));
+    let spent = clock.block_on(journal.spending()).unwrap().total().model_calls;
+    assert_eq!((calls.get(), budget.spent(), spent), (20, 20, 20));
+    assert!(clock.now() < 21 * SECOND, "{:?}", clock.now());
+}
