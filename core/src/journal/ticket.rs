@@ -60,6 +60,14 @@ impl Ticket {
         }
     }
 
+    /// Readies the ticket for another task of the same run, whose lookup reads its slot again. So a
+    /// value can be kept later than its own task ends.
+    ///
+    /// Returns `false` if nothing would be kept: no lookup has found a slot, or this is a replay.
+    pub fn reopen(&mut self) -> bool {
+        self.0.as_ref().is_some_and(|holder| holder.lock().reopen())
+    }
+
     /// Waits until the proposed value is safe.
     pub fn poll_commit(&mut self, commit: &Commit<'_>, cx: &mut Context<'_>) -> Poll<Committed> {
         self.0.as_ref().map_or(Poll::Ready(Ok(())), |holder| holder.lock().poll_commit(commit, cx))

@@ -76,13 +76,16 @@ use crate::{Complete, Request, ToolDefinition};
 ///
 /// # Resuming
 ///
-/// A journal also replays calls that failed or timed out in a tool. A subagent that failed, or that
-/// a budget cut short, goes on if it now can, and its parent's later turns are then new. But once
-/// the parent has gone on to a call that may have a side effect, it is told what it was told before,
-/// so that the effect is not repeated. A report shows that record as a task of the kind `"setback"`.
+/// A journal replays what each function returned, also an error or a timeout. Hooks are asked again,
+/// so one that counts calls keeps its count, but a call that has already run stands whatever they say.
 ///
-/// Hooks are asked again, and so are the gates of a function that they turned away. If the call
-/// now runs, all later turns and calls are new.
+/// A call that a hook, a limit or a gate refused is tried again, and a subagent that failed or was
+/// cut short goes on. The turns after it are then new. But once the agent has gone on to a function
+/// that is not `repeatable`, or to a subagent that has one, it is told what it was told before, so that
+/// no side effect is repeated. A report shows these notes as tasks of the kind `"record"`.
+///
+/// After an edit of a prompt, a tool's definition or a validator's words, or of a limit that changes
+/// a subagent's answer, the conversation is a new one from there on, with side effects of its own.
 #[derive(Clone)]
 #[must_use = "an agent does nothing until a runner runs one of its tasks"]
 pub struct Agent<K> {

@@ -6,8 +6,8 @@ use fanlane::{Usage, gate::Earmark};
 
 use super::Limit;
 use super::excerpt::{self, Excerpt, SHORTEST_RESULT_BYTES, results_in, with_results_cut};
+use super::record::Setback;
 use super::role::{Limits, Role};
-use super::setback::Setback;
 use crate::{Completion, Message, ModelInfo, Request, Schema};
 use crate::{ToolCall, ToolChoice, ToolResult};
 
@@ -25,7 +25,7 @@ pub(super) struct Conversation {
     pub(super) cut_short: Option<Limit>,
     /// What budgets keep for the answer.
     pub(super) earmark: Earmark,
-    /// Those of its subagents that no side effect has followed.
+    /// Those that no side effect has followed.
     pub(super) setbacks: Vec<Setback>,
     turns: u32,
     /// How many of the latest turns have brought nothing new.

@@ -7,7 +7,7 @@
 
 use alloc::{collections::BTreeSet, format, string::String, vec::Vec};
 
-use super::call::cut;
+use super::told::cut;
 use crate::{Message, ModelInfo, Part, ToolResult};
 
 /// A result that is cut shorter than this says next to nothing.

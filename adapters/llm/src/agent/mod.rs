@@ -10,10 +10,11 @@ pub mod code;
 mod conversation;
 mod excerpt;
 mod outcome;
+mod record;
 mod role;
-mod setback;
 mod span;
 mod task;
+mod told;
 mod tool;
 mod turns;
 

@@ -80,18 +80,18 @@ impl Role {
         self.tools.iter().find(|tool| tool.definition.name() == name)
     }
 
-    /// Whether a call of the tool `name` may have a side effect, itself or in a subagent.
-    pub(super) fn may_act_through(&self, name: &str) -> bool {
-        self.tool(name).is_some_and(|tool| match &tool.action {
+    /// Whether a call of `tool` may have a side effect, itself or in a subagent.
+    pub(super) fn may_act_through(&self, tool: &ToolSpec) -> bool {
+        match &tool.action {
             Action::Function => !tool.is_repeatable,
             Action::Subagent(role) => role.may_act(),
             Action::Copy => self.may_act(),
-        })
+        }
     }
 
     fn may_act(&self) -> bool {
         let mut others = self.tools.iter().filter(|tool| !matches!(tool.action, Action::Copy));
-        others.any(|tool| self.may_act_through(tool.definition.name()))
+        others.any(|tool| self.may_act_through(tool))
     }
 
     /// Finds a tool that providers would refuse, here or below, before any turn is paid for.
@@ -152,7 +152,11 @@ impl<K> Member<'_, K> {
             }
         }
         // A tree is polled as one future, so no other agent has counted in between.
-        self.lineage().for_each(|member| *member.subagents.lock() += 1);
+        self.add_subagents(1);
         Ok(())
+    }
+
+    pub(super) fn add_subagents(&self, count: u32) {
+        self.lineage().for_each(|member| *member.subagents.lock() += count);
     }
 }

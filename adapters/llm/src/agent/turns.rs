@@ -10,10 +10,10 @@ use super::conversation::{Conversation, PLEA_TOKENS, plea};
 use super::role::{Action, Member};
 use super::span::Span;
 use super::{Limit, calls};
+use crate::ToolChoice;
 use crate::task::reader::Reader;
 use crate::task::{InConversation, bound_of, model_task};
 use crate::{Complete, Completion, ModelError, ModelInfo, Request, StopReason};
-use crate::{ToolCall, ToolChoice};
 
 /// What budgets keep for reading the beginning of a function's result, and of a subagent's.
 const RESULT_TOKENS: u64 = 256;
@@ -70,22 +70,12 @@ async fn take_turns<K: Code, C: Clock, T>(
             }
             Err(failure) => return Err(failure),
         };
-        let may_act = |call: &ToolCall| member.role.may_act_through(&call.name);
-        if !conversation.setbacks.is_empty() && reply.tool_calls.iter().any(may_act) {
-            for setback in core::mem::take(&mut conversation.setbacks) {
-                Box::pin(setback.fix(runner)).await?;
-            }
-        }
         conversation.add_reply(&reply, model);
         if let Some(answer) = answer {
             return Ok(answer);
         }
         keep_room_for_results(member, conversation, &reply, model);
-        let (results, aftermath) =
-            calls::run(member, runner, &conversation.request, &reply.tool_calls).await;
-        conversation.add_results(&reply.tool_calls, results);
-        conversation.setbacks.extend(aftermath.setbacks);
-        aftermath.fatal.map_or(Ok(()), Err)?;
+        calls::run(member, runner, conversation, &reply.tool_calls).await?;
     };
     conversation.cut_short = Some(limit);
     Box::pin(take_last_turn(member, runner, conversation, reader, limit)).await

@@ -6,6 +6,7 @@ mod context;
 mod faults;
 mod limits;
 mod resuming;
+mod side_effects;
 mod tools;
 mod trees;
 

@@ -122,6 +122,15 @@ impl Holder {
         }
     }
 
+    pub(in crate::journal) fn reopen(&mut self) -> bool {
+        let can_write = self.can_write();
+        if can_write {
+            (self.entry, self.found) = (None, None);
+            self.read();
+        }
+        can_write
+    }
+
     pub(super) fn read(&mut self) {
         self.stage = Stage::Reading;
         self.ask(Command::Read { from: self.slot, most: 1 });

@@ -115,6 +115,10 @@ impl Holder {
         NewRow { slot: self.slot, name: self.name.clone(), owners }
     }
 
+    fn can_write(&self) -> bool {
+        !self.is_replay && self.owners.is_some()
+    }
+
     fn ask(&mut self, command: Command) {
         self.pending = Some(self.session.journal.ask(command, self.patience));
     }

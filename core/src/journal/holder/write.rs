@@ -71,7 +71,7 @@ impl Holder {
     pub(in crate::journal) fn propose(&mut self, encode: impl FnOnce() -> Result<String, String>) {
         let name = &self.name;
         let unfit = |cause| Error::new(format!("the value of `{name}` cannot be kept: {cause}"));
-        if !self.is_replay && self.owners.is_some() {
+        if self.can_write() {
             self.candidate = Some(encode().map_err(unfit));
         }
     }
