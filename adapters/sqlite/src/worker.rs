@@ -112,7 +112,8 @@ impl Worker {
             for (_, reply) in self.watchers.extract_if(.., |(due, _)| *due <= now) {
                 reply.send(Ok(Answer::Done));
             }
-            let next_due = self.watchers.iter().map(|(due, _)| *due - now).min();
+            let next_beat = self.seat.as_ref().map(|seat| seat.beat(now));
+            let next_due = self.watchers.iter().map(|(due, _)| *due - now).chain(next_beat).min();
             match queue.recv_timeout(next_due.unwrap_or(Duration::MAX)) {
                 Ok(first) => self.serve(connection, [first].into_iter().chain(queue.try_iter())),
                 Err(RecvTimeoutError::Timeout) => {}
@@ -173,6 +174,9 @@ impl Worker {
         };
         let began = Instant::now();
         let is_awaited = || {
+            if let Some(seat) = &self.seat {
+                seat.beat(Instant::now());
+            }
             self.is_open.strong_count() > 0
                 && self.replies.iter().any(|reply| began.elapsed() < reply.patience())
         };

@@ -196,8 +196,8 @@ fn a_process_does_the_rest_and_takes_over_from_one_that_is_killed() {
     let killed = Instant::now();
     stuck.kill().and_then(|()| stuck.wait()).unwrap();
     assert!(second.wait().unwrap().success());
-    // The claims would lapse only after two minutes.
-    assert!(killed.elapsed() < Duration::from_secs(60));
+    // The claims would lapse only after half a minute.
+    assert!(killed.elapsed() < Duration::from_secs(25));
     assert_eq!(job.calls(), LANES + 2 * (LANES + 10));
     assert_eq!(job.spending().total().model_calls, job.calls() as u64);
 }

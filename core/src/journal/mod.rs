@@ -87,8 +87,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// A task claims its request once its gates have admitted it, for one attempt. A task of another
 /// run that needs the same result waits for it, without a lane or a permit, and obeys its own run's
 /// cancellation and deadline. It makes the call itself if the attempt fails, is dropped or is
-/// killed. If the owner is suspended or no longer polled, the claim lapses after the task's timeout,
-/// or after the run's [patience](Runner::patience) if it has none.
+/// killed, or if its process is suspended for half a minute. If the owner is only no longer polled, the
+/// claim lapses after the task's timeout. With none, that is an hour or the [patience](Runner::patience)
+/// that you have set.
 ///
 /// A journaled task that awaits an inner run is waited for only by tasks that hold up no others,
 /// since that could close a circle. Any other runs it too, and the two share the journaled calls

@@ -110,7 +110,8 @@ pub struct Assignment {
 /// Tells other runs that this one is making the call for a slot.
 ///
 /// It is refused if another run has a live claim on the row, or the row's entry is not as
-/// `expected`. A claim is live until it is ended, its time is up, or its process is gone.
+/// `expected`. A claim is live until it is ended, its time is up, or its process is gone or
+/// suspended.
 #[derive(Clone, Debug)]
 pub struct Claim {
     /// Who claims. A run may replace its own claim.
@@ -123,7 +124,7 @@ pub struct Claim {
     pub entry: Option<Entry>,
     /// What other runs are told.
     pub kind: ClaimKind,
-    /// When its time is up. That frees the slot of a run that is stopped, or is no longer polled.
+    /// When its time is up. That frees the slot of a run that is no longer polled.
     pub lasts: Duration,
 }
 

@@ -8,6 +8,7 @@ use super::admission::Admission;
 use super::attempt::{AttemptState, End};
 use super::machine::Machine;
 use crate::clock::NEVER;
+use crate::gate::control::LONG_PATIENCE;
 use crate::journal::LookupState;
 use crate::work::Lookup;
 use crate::{Failure, FailureKind, Usage};
@@ -64,6 +65,7 @@ impl Machine<'_> {
         let (spec, patience) = (&self.task.spec, self.run.terms.patience);
         // A claim lasts as long as a run that is polled can keep it. A hedge may start at the end.
         let claims_last = match self.timeout() {
+            NEVER if self.run.terms.is_default_patience => Duration::from_nanos(LONG_PATIENCE),
             NEVER => patience,
             timeout => Duration::from_nanos(timeout) * if spec.hedge().is_some() { 2 } else { 1 },
         };

@@ -1,5 +1,6 @@
 //! Tests against real files.
 
+mod claims;
 mod files;
 #[path = "../../../../tests/journal/mod.rs"]
 mod suite;
