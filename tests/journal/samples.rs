@@ -209,6 +209,16 @@ pub(crate) async fn a_job_is_one_job_however_often_it_is_killed(journal: &Journa
     assert_eq!((calls, job.run("sort", 6, NO_FAILURE).await.1), (15, 3));
 }
 
+pub(crate) async fn an_item_that_first_ran_alone_does_not_split_the_job(journal: &Journal) {
+    let provider = Provider::default();
+    let run = async |items: &[u32]| {
+        let runner = runner(journal).concurrency(1);
+        sort_draft_adapt(runner, &provider, ("sort", |n| n / 10), items).await.1
+    };
+    assert_eq!([run(&[0, 1]).await, run(&[10]).await, run(&[0, 1, 10, 2]).await], [6, 3, 3]);
+    assert_eq!(run(&[0, 3, 1, 10, 2]).await, 3);
+}
+
 pub(crate) async fn an_edited_item_takes_the_sample_of_the_one_that_it_replaces(journal: &Journal) {
     let job = Drafts { journal, provider: Provider::default(), shape: Shape::Pipeline };
     let (first, _) = job.run("sort", 6, NO_FAILURE).await;

@@ -18,7 +18,8 @@ pub(super) struct History {
     /// The jobs whose items it has met, and the one that it marks its rows with.
     jobs: BTreeSet<JobId>,
     job: Option<JobId>,
-    has_met_item: bool,
+    /// The oldest row of an item that it has met.
+    oldest_met: Option<RowId>,
 }
 
 impl History {
@@ -47,16 +48,20 @@ impl History {
         id.zip(self.first_made).is_some_and(|(id, first)| id >= first)
     }
 
-    /// Notes that an item of `job` is in the run, which is thus likely to have its other items too.
-    pub(super) fn meet(&mut self, job: JobId) {
-        self.has_met_item = true;
-        if self.job.replace(job) != Some(job) {
-            self.jobs.insert(job);
+    /// Notes that an item of `job`, with the row `id`, is in the run. That is thus likely to have the
+    /// job's other items too.
+    pub(super) fn meet(&mut self, job: JobId, id: Option<RowId>) {
+        self.jobs.insert(job);
+        // A new item that was looked up before any old one has a job of its own. Going by the oldest
+        // row keeps that from spreading, in whatever order the items are met.
+        let id = id.unwrap_or(0);
+        if self.oldest_met.is_none_or(|oldest| id < oldest) {
+            (self.job, self.oldest_met) = (Some(job), Some(id));
         }
     }
 
     pub(super) fn has_met_item(&self) -> bool {
-        self.has_met_item
+        self.oldest_met.is_some()
     }
 
     pub(super) fn is_of_job(&self, job: JobId) -> bool {

@@ -85,16 +85,31 @@ impl Line {
         cx: &Context<'_>,
     ) -> Poll<Result<Taken, Error>> {
         let position = self.position(turn).expect("a task is in its line until it leaves");
-        loop {
-            if let Some(taken) = self.tasks[position].outcome.take() {
-                return Poll::Ready(taken);
-            }
+        ready!(self.poll_served(journal, position, history, cx));
+        Poll::Ready(self.tasks[position].outcome.take().expect("it has been served"))
+    }
+
+    /// Whether the task at its front makes an item's first request.
+    pub(super) fn begins_item(&self) -> bool {
+        self.tasks.front().is_some_and(|task| task.request.asker.place.item.is_none())
+    }
+
+    /// Goes on until the task at `position` has its outcome.
+    pub(super) fn poll_served(
+        &mut self,
+        journal: &Journal,
+        position: usize,
+        history: &mut History,
+        cx: &Context<'_>,
+    ) -> Poll<()> {
+        while self.tasks[position].outcome.is_none() {
             if let Err(error) = ready!(self.advance(journal, history, cx)) {
                 for task in &mut self.tasks {
                     task.outcome.get_or_insert_with(|| Err(error.clone()));
                 }
             }
         }
+        Poll::Ready(())
     }
 
     pub(super) fn leave(&mut self, turn: Turn) {
@@ -180,7 +195,7 @@ impl Line {
             let own = known.and_then(|owners| owners.iter().find(|it| it.origin == origin));
             // A task inside an item may have its own sample although the item has been edited.
             if let Some(own) = own.filter(|_| place.item.is_none()) {
-                history.meet(own.job);
+                history.meet(own.job, head.as_ref().and_then(|head| head.id));
             }
             let owner = Owner { origin, job: history.job(slot.key) };
             // An only sample needs no owner for each position, so moving the input writes nothing.

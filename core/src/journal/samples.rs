@@ -1,7 +1,7 @@
 //! Gives each task of a run a slot that no other has had.
 
-use alloc::boxed::Box;
 use alloc::collections::btree_map::{BTreeMap, Entry, OccupiedEntry};
+use alloc::{boxed::Box, vec::Vec};
 use core::task::{Context, Poll, ready};
 
 use super::history::History;
@@ -13,6 +13,8 @@ pub(super) struct Samples {
     lines: BTreeMap<Key, Box<Line>>,
     pub(super) history: History,
     asked: Turn,
+    /// The keys that [`poll_first_items`](Self::poll_first_items) still waits for, once it is used.
+    first_items: Option<Vec<Key>>,
 }
 
 impl Samples {
@@ -36,6 +38,22 @@ impl Samples {
         let taken = ready!(line.get_mut().poll(journal, turn, &mut self.history, cx));
         leave(line, turn, &mut self.history);
         Poll::Ready(taken)
+    }
+
+    /// Waits until the items that are under way have had their first lookups, once in a run. Those
+    /// tell which job the run is of, and so whose samples a new item must leave alone.
+    pub(super) fn poll_first_items(&mut self, journal: &Journal, cx: &Context<'_>) -> Poll<()> {
+        let Self { lines, history, first_items, .. } = self;
+        let keys = first_items.get_or_insert_with(|| {
+            lines.iter().filter(|(_, line)| line.begins_item()).map(|(key, _)| *key).collect()
+        });
+        while let Some(key) = keys.last() {
+            if let Some(line) = lines.get_mut(key).filter(|line| line.begins_item()) {
+                ready!(line.poll_served(journal, 0, history, cx));
+            }
+            keys.pop();
+        }
+        Poll::Ready(())
     }
 
     pub(super) fn leave(&mut self, key: Key, turn: Turn) {

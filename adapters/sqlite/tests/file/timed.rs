@@ -1,11 +1,14 @@
-//! Claims and bounds in virtual time, which takes the journal in memory.
+//! Claims, bounds and samples in virtual time, which takes the journal in memory.
 
 use std::cell::Cell;
+use std::future::ready;
+use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
+use fanlane::journal::{Answer, Command, Reply, Store};
 use fanlane::testing::{MemoryJournal, VirtualClock};
-use fanlane::{Budget, Clock, FailureKind, Hedge, Rate, Resource, Usage, task};
-use futures_lite::future::zip;
+use fanlane::{Budget, Clock, FailureKind, Hedge, Journal, Rate, Resource, Usage, task};
+use futures_lite::future::{block_on, or, zip};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -65,4 +68,40 @@ fn a_task_that_loses_its_claim_gives_back_what_its_gates_gave() {
     let spent = clock.block_on(journal.spending()).unwrap().total().model_calls;
     assert_eq!((calls.get(), budget.spent(), spent), (20, 20, 20));
     assert!(clock.now() < 21 * SECOND, "{:?}", clock.now());
+}
+
+/// Hands over the answers to reads of keys that have one sample, for the test to send later.
+struct Lagging(MemoryJournal, Sender<(Reply, Answer)>);
+
+impl Store for Lagging {
+    fn submit(&self, command: Command, reply: Reply) {
+        let is_whole_key = matches!(command, Command::Read { from, .. } if from.sample == 0);
+        match block_on(self.0.as_ref().submit(command)).unwrap() {
+            Answer::Rows(rows) if is_whole_key && rows.len() == 1 => {
+                self.1.send((reply, Answer::Rows(rows))).unwrap();
+            }
+            answer => reply.send(Ok(answer)),
+        }
+    }
+}
+
+#[test]
+fn an_added_item_that_is_ahead_of_all_others_takes_none_of_their_samples() {
+    let (clock, calls, (late, held)) = (&VirtualClock::new(), &Cell::new(0), channel());
+    let journal = Journal::new(Lagging(MemoryJournal::new(), late));
+    let call = |_| ready(Ok::<_, ()>(calls.replace(calls.get() + 1)));
+    let run = |items: &[u32]| {
+        let pipeline = (clock.runner().journal(&journal).pipeline(items.iter().copied()))
+            .stage(|item| task("sort", call).journaled(item))
+            .stage(|_| task("draft", call).journaled("the same for all"));
+        let send_held = async {
+            loop {
+                clock.sleep(SECOND).await;
+                held.try_iter().for_each(|(reply, answer)| reply.send(Ok(answer)));
+            }
+        };
+        clock.block_on(or(pipeline.fail_fast(), send_held)).unwrap()
+    };
+    let drafts = run(&[1, 2, 3]);
+    assert_eq!(run(&[0, 1, 2, 3])[1..], drafts);
 }

@@ -47,7 +47,14 @@ impl Holder {
     ) -> Poll<Result<Option<&str>, Failure<E>>> {
         loop {
             match self.stage {
+                Stage::Entering(turn) if visit.place.item.is_some_and(|item| item.is_new) => {
+                    return self.yield_to(Stage::Trailing(turn), cx);
+                }
                 Stage::Entering(turn) => return self.yield_to(Stage::InLine(turn), cx),
+                Stage::Trailing(turn) => {
+                    ready!(self.session.samples.lock().poll_first_items(&self.session.journal, cx));
+                    self.stage = Stage::InLine(turn);
+                }
                 Stage::InLine(turn) => {
                     let session = &self.session;
                     let place = (self.slot.key, turn);
@@ -140,7 +147,7 @@ impl Holder {
     fn meet_other_run(&mut self, row: &Row) {
         self.note_id(row.id);
         let mut samples = self.session.samples.lock();
-        row.owners.iter().for_each(|owner| samples.history.meet(owner.job));
+        row.owners.iter().for_each(|owner| samples.history.meet(owner.job, row.id));
     }
 
     fn learn(&mut self, row: Option<Row>) {

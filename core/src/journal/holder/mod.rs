@@ -55,6 +55,8 @@ pub(super) struct Holder {
 enum Stage {
     /// It lets the run's other tasks ask too.
     Entering(Turn),
+    /// Its item is new, and it waits to learn whether the others are.
+    Trailing(Turn),
     InLine(Turn),
     Reading,
     /// It has read an entry that the task has not been offered.
@@ -88,12 +90,16 @@ impl Holder {
         let turn = samples.ask(&session.journal, key, request);
         // A new item leaves the samples of others alone, if the run's other items show their job.
         let is_new_item = place.item.is_some_and(|item| item.is_new);
-        let yields = visit.is_race || (is_new_item && !samples.history.has_met_item());
+        let trails = is_new_item && !samples.history.has_met_item();
         Self {
             session: session.clone(),
             patience,
             is_replay,
-            stage: if yields { Stage::Entering(turn) } else { Stage::InLine(turn) },
+            stage: if trails || visit.is_race {
+                Stage::Entering(turn)
+            } else {
+                Stage::InLine(turn)
+            },
             slot: Slot { key, sample: 0 },
             owners: None,
             name: spec.name.clone(),
@@ -143,7 +149,7 @@ impl Holder {
 
 impl Drop for Holder {
     fn drop(&mut self) {
-        if let Stage::Entering(turn) | Stage::InLine(turn) = self.stage {
+        if let Stage::Entering(turn) | Stage::Trailing(turn) | Stage::InLine(turn) = self.stage {
             self.session.samples.lock().leave(self.slot.key, turn);
         }
     }
