@@ -48,6 +48,7 @@ macro_rules! suite {
             samples::an_item_that_resumes_takes_no_other_items_sample,
             samples::a_job_is_one_job_however_often_it_is_killed,
             samples::an_item_that_first_ran_alone_does_not_split_the_job,
+            samples::a_retry_inside_a_task_takes_the_sample_that_failed,
             samples::an_edited_item_takes_the_sample_of_the_one_that_it_replaces,
             samples::added_and_moved_items_leave_the_others_their_samples,
             samples::an_edited_item_pays_for_no_request_that_only_it_sends,

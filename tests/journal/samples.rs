@@ -41,6 +41,27 @@ pub(crate) async fn a_sample_that_failed_keeps_its_place(journal: &Journal) {
     assert_eq!(run(journal).await, ["1", "5", "3", "4"]);
 }
 
+pub(crate) async fn a_retry_inside_a_task_takes_the_sample_that_failed(journal: &Journal) {
+    let provider = Provider::default();
+    let model = &provider.scripted("m", |_, number| match number {
+        1 | 2 => Err(ModelError::new(ErrorKind::Other, "down")),
+        _ => Ok(number.to_string()),
+    });
+    let runner = runner(journal).retries(0);
+    for calls in [3, 0] {
+        let worker = runner.nested("worker", async |inner| {
+            loop {
+                if let Ok(story) = inner.run(text_task("ask", model, "a story")).await.into_result()
+                {
+                    return Ok::<_, fanlane::Failure<()>>(story);
+                }
+            }
+        });
+        let story = runner.run(worker).await.into_result().unwrap();
+        assert_eq!((story.as_str(), provider.new_calls()), ("3", calls));
+    }
+}
+
 pub(crate) async fn inner_runs_count_samples_with_their_root(journal: &Journal) {
     let provider = Provider::default();
     let (model, plain) = (provider.model("m"), Runner::untimed());

@@ -65,7 +65,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 ///
 /// They are separate samples, so a journal never changes what a first run does. The count covers a
 /// root run and all the runs inside it, so to draw samples in a loop of [`Runner::run`], put the
-/// loop in [`Runner::nested`]. A sample that failed keeps its place.
+/// loop in [`Runner::nested`]. A sample that failed keeps its place in a batch. In such a loop, the
+/// same request after a failure is a retry, and takes that place.
 ///
 /// A pipeline's later stages, a graph's nodes and the tasks of inner runs get the sample that their
 /// own item had before, so that what was built on it is found too. An item is known by its first
@@ -77,7 +78,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// | no third item has sent the request | that item, after an edit |
 /// | it has made no journaled request before, or began with a batch of them | that item, at another position |
 ///
-/// Identical side effects are only counted, so that no edit repeats one.
+/// Identical side effects are only counted, so that no edit repeats one. If two must both happen
+/// whatever else is edited, give them different keys.
 ///
 /// If the sample's own item comes after all, it gets a new one, and pays again for the calls that it
 /// built on the first.

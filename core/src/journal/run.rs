@@ -8,7 +8,7 @@ use super::meter::AttemptId;
 use super::origin::{self, Item, Place};
 use super::session::Session;
 use super::start::Start;
-use super::{Command, Entry, Journal, NewRow, RowId, Slot, State, Totals};
+use super::{Command, Entry, Journal, Key, NewRow, RowId, Slot, State, Totals};
 use crate::gate::Outcome;
 use crate::report::Assumed;
 use crate::sync::{Arc, Mutex};
@@ -23,6 +23,8 @@ pub(crate) struct Parent {
     may_have_claim: bool,
     /// The task's own place. If that has no item, the first slot taken inside it makes one.
     place: Mutex<Place>,
+    /// The index of the last task that failed inside it, and the slots that it left without a result.
+    failed: Mutex<(usize, Vec<NewRow>)>,
 }
 
 pub(crate) struct RunJournal {
@@ -57,11 +59,17 @@ pub(super) struct Lane {
     pub(super) start: Option<Start>,
     /// How its earlier routes failed, and the rows that will say so.
     routes_left: Vec<(FailureKind, NewRow)>,
+    /// The slots of all its routes that have failed.
+    failed: Vec<NewRow>,
 }
 
 type Missed = Vec<Arc<Mutex<Holder>>>;
 
 impl Lane {
+    fn note_failure(&mut self) {
+        self.failed.extend(self.missed.iter().map(|holder| holder.lock().row()));
+    }
+
     fn end_route(&mut self) {
         self.is_route_kept = false;
         // Work that passes no commit on to its ticket leaves a claim behind.
@@ -89,9 +97,20 @@ pub(crate) struct LookupState {
     pub(crate) fell_back: Option<FailureKind>,
     /// Whether an earlier run may have had the task's side effect.
     pub(crate) may_have_happened: bool,
+    /// The task around its run, and its index in that run.
+    parent: Option<(Arc<Parent>, usize)>,
 }
 
 impl LookupState {
+    /// The slot of the task that this one retries: the last to fail inside the same parent, if that had
+    /// the same index and key. With another slot, a later run would miss the result and pay again.
+    pub(super) fn take_failed(&self, key: Key) -> Option<NewRow> {
+        let (parent, index) = self.parent.as_ref()?;
+        let (failed_index, rows) = &mut *parent.failed.lock();
+        let position = rows.iter().position(|row| row.slot.key == key && failed_index == index)?;
+        Some(rows.swap_remove(position))
+    }
+
     pub(super) fn note(&mut self, slot: Slot, is_new: bool) {
         self.slot.get_or_insert((slot, is_new));
     }
@@ -136,10 +155,16 @@ impl RunJournal {
                     is_replay: self.is_replay,
                     may_have_claim: self.is_inside_claim() || !lane.missed.is_empty(),
                     place: Mutex::new(self.place(lane, task)),
+                    failed: Mutex::default(),
                 };
                 shared.parents.lock().insert(id, Arc::new(parent));
             }
-            Step::Settled { .. } => {
+            Step::Settled { failure, .. } => {
+                if let Some(parent) = self.parent.as_ref().filter(|_| failure.is_some()) {
+                    lane.note_failure();
+                    *parent.failed.lock() = (index, core::mem::take(&mut lane.failed));
+                }
+                lane.failed.clear();
                 lane.has_advanced = true;
                 lane.end_route();
                 lane.routes_left.clear();
@@ -183,9 +208,10 @@ impl RunJournal {
         patience: Duration,
         is_awaited: bool,
     ) -> LookupState {
+        let lane = &self.lanes.lock()[lane];
         LookupState {
             session: self.session.clone(),
-            place: self.place(&self.lanes.lock()[lane], name),
+            place: self.place(lane, name),
             patience,
             is_replay: self.is_replay,
             is_race: self.is_race,
@@ -196,6 +222,7 @@ impl RunJournal {
             is_waiting: false,
             fell_back: None,
             may_have_happened: false,
+            parent: self.parent.clone().zip(lane.index),
         }
     }
 
@@ -234,6 +261,7 @@ impl RunJournal {
             let row = innermost.lock().row();
             lane.routes_left.push((cause, row));
         }
+        lane.note_failure();
         lane.end_route();
     }
 
@@ -274,8 +302,9 @@ fn find_parent(journal: &Journal, node: &Node) -> Arc<Parent> {
         return known.clone();
     }
     let session = Session::new(journal);
-    let place = Mutex::default();
-    let parent = Arc::new(Parent { session, is_replay: false, may_have_claim: false, place });
+    let (place, failed) = Default::default();
+    let parent =
+        Arc::new(Parent { session, is_replay: false, may_have_claim: false, place, failed });
     stand_ins.push(parent.clone());
     parent
 }

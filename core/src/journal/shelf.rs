@@ -174,15 +174,16 @@ impl Shelf {
         // Another run may be at work on the owner right now.
         let is_in_use = !head.has_entry || history.is_recent(head.id);
         let is_owner_expected = head.owners.iter().any(|owner| history.is_of_job(owner.job));
-        match asker.item_unlike(&head.owners).filter(|_| is_owner_expected) {
+        match asker.item_unlike(&head.owners) {
             // A request that only one item has sent is likely to be from that item after an edit,
             // unless the two were under way together.
-            Some(item) => {
+            Some(item) if is_owner_expected => {
                 let were_together = item.unfinished_at.is_some_and(|since| head.id > Some(since));
                 is_only_sample && !is_in_use && !were_together
             }
-            // Only a position or a name tells them apart, which any edit may have changed. Or the
-            // owner's job has no item in this run, as after an edit of the first prompt.
+            // The owner's job has no item in this run, as after an edit of the first prompt.
+            Some(_) => !is_in_use,
+            // Only a position or a name tells them apart, which any edit may have changed.
             None => is_only_sample || !is_in_use,
         }
     }

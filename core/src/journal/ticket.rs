@@ -60,6 +60,11 @@ impl Ticket {
         }
     }
 
+    /// Which of the identical requests this one is, from 0, once a lookup has found that out.
+    pub fn sample(&self) -> Option<u32> {
+        self.0.as_ref().and_then(|holder| holder.lock().sample())
+    }
+
     /// Readies the ticket for another task of the same run, whose lookup reads its slot again. So a
     /// value can be kept later than its own task ends.
     ///

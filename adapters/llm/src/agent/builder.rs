@@ -82,10 +82,16 @@ use crate::{Complete, Request, ToolDefinition};
 /// A call that a hook, a limit or a gate refused is tried again, and a subagent that failed or was
 /// cut short goes on. The turns after it are then new. But once the agent has gone on to a function
 /// that is not `repeatable`, or to a subagent that has one, it is told what it was told before, so that
-/// no side effect is repeated. A report shows these notes as tasks of the kind `"record"`.
+/// no side effect is repeated. A refusal by [`max_subagents`](Self::max_subagents) always stands, and a
+/// resumed tree counts its subagents as it replays them. A report shows these notes as tasks of the
+/// kind `"record"`.
 ///
-/// After an edit of a prompt, a tool's definition or a validator's words, or of a limit that changes
-/// a subagent's answer, the conversation is a new one from there on, with side effects of its own.
+/// Runs of one agent that overlap share its turns and calls. If they are told different things, as
+/// when a subagent fails in only one, the first to come to a side effect goes on. The other fails as
+/// `Fatal`, and follows the first when it is run again.
+///
+/// After an edit of the agent's prompt, its tools' definitions or a validator's words, the conversation
+/// is a new one from there on, with side effects of its own.
 #[derive(Clone)]
 #[must_use = "an agent does nothing until a runner runs one of its tasks"]
 pub struct Agent<K> {

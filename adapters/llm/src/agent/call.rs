@@ -69,7 +69,7 @@ impl<K: Code<Call = Fut>, Fut: Future<Output = Returned>> Work for CallWork<'_, 
         let returned = ready!(this.running.as_mut().as_pin_mut().expect("it has started").poll(cx));
         this.running.set(None);
         let told = Told::value(returned.map_err(failed)?, this.member.role.limits.result_bytes);
-        this.record.keep_value(&told);
+        this.record.propose_result(&told);
         Poll::Ready(Ok(told))
     }
 
@@ -83,7 +83,7 @@ impl<K: Code<Call = Fut>, Fut: Future<Output = Returned>> Work for CallWork<'_, 
                 let (kind, most_bytes) = (failed.kind(), this.member.role.limits.result_bytes);
                 let told =
                     Told::failure(kind, failed.reason(), failed.may_have_happened(), most_bytes);
-                this.record.keep_failure(told);
+                this.record.propose_failure(told);
             }
             _ => {}
         }

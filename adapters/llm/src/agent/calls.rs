@@ -3,68 +3,106 @@
 use alloc::{boxed::Box, format, string::String, vec::Vec};
 
 use fanlane::work::Attempted;
-use fanlane::{Clock, Failure, FailureKind, Runner, Task};
+use fanlane::{Clock, Failure, FailureKind, Runner};
 use serde_json::Value;
 
-use super::call;
 use super::code::Code;
 use super::conversation::Conversation;
-use super::record::{Place, Record, Setback};
-use super::role::{Action, Member, Role, ToolSpec};
+use super::record::{Place, Record};
+use super::role::{Action, Member, Refusal, Role, ToolSpec};
 use super::span::Span;
 use super::told::{Told, bad_arguments};
-use super::turns::converse;
-use crate::sync::Mutex;
-use crate::task::reader::Reader;
+use super::{call, subagent};
 use crate::{ExtractError, ModelError, ToolCall, ToolResult, extract};
 
-/// A subagent's failure that no model can work around, such as a bad key.
-type Fatal = Option<Failure<ModelError>>;
-
 /// A call that names a tool, and has arguments that fit it.
-struct Planned<'a> {
-    tool: &'a ToolSpec,
-    arguments: Value,
-    /// Whether the hooks and the limits let it run.
-    is_allowed: bool,
-    record: Record,
+pub(super) struct Planned<'a> {
+    pub(super) tool: &'a ToolSpec,
+    pub(super) arguments: Value,
+    /// What this run's hooks and limits have said. A subagent that an earlier run has started
+    /// goes on in spite of them.
+    pub(super) refusal: Option<Refusal>,
+    pub(super) record: Record,
 }
 
-/// Runs `calls`, which end the conversation, all at once, and adds a result for each.
+/// How a call has ended.
+pub(super) struct End {
+    told: Told,
+    is_provisional: bool,
+    /// A failure that no model can work around, such as a bad key, or a result that a replay lacks.
+    fatal: Option<Failure<ModelError>>,
+}
+
+impl End {
+    pub(super) fn kept(told: Told) -> Self {
+        Self { told, is_provisional: false, fatal: None }
+    }
+
+    pub(super) fn provisional(told: Told) -> Self {
+        Self { is_provisional: true, ..Self::kept(told) }
+    }
+
+    /// That of a call whose task has failed. `told` has the words for that, unless `record` does.
+    pub(super) fn failed(
+        record: &Record,
+        failure: Failure<ModelError>,
+        told: Told,
+        most_bytes: usize,
+    ) -> Self {
+        if let Some(told) = record.kept() {
+            return Self::kept(told);
+        }
+        let told = match record.refusal().filter(|_| failure.kind() == FailureKind::Refused) {
+            Some(reason) => Told::not_run(&reason, most_bytes),
+            None => told,
+        };
+        let is_fatal = matches!(failure.kind(), FailureKind::Fatal | FailureKind::NotKept);
+        Self { fatal: is_fatal.then_some(failure), ..Self::provisional(told) }
+    }
+}
+
+/// Runs `calls` all at once, and adds a result for each. They end the conversation, in a reply of
+/// the model in `slot`.
 pub(super) async fn run<K: Code, C: Clock>(
     member: &Member<'_, K>,
     runner: &Runner<C>,
     conversation: &mut Conversation,
     calls: &[ToolCall],
+    slot: usize,
 ) -> Attempted<(), ModelError> {
     let plans = Vec::from_iter(calls.iter().zip(0..).map(|(call, at)| plan(member, call, at)));
-    let may_act = |plan: &Planned| plan.is_allowed && member.role.may_act_through(plan.tool);
+    // A later run finds a side effect only if it takes the same path to it.
+    let may_act = |plan: &Planned| plan.refusal.is_none() && member.role.may_act_through(plan.tool);
     if plans.iter().flatten().any(may_act) {
-        for setback in core::mem::take(&mut conversation.setbacks) {
-            Box::pin(setback.keep(runner)).await?;
+        for result in core::mem::take(&mut conversation.provisional) {
+            Box::pin(result.keep(runner)).await?;
         }
     }
 
-    let (model, request) = (member.code.info(member.slot), &conversation.request);
+    let (model, request) = (member.code.info(slot), &conversation.request);
+    let sample = *conversation.sample.lock();
     let one = |position: usize| {
-        let place = Place { model, request, position };
+        let place = Place { model, request, sample, position };
         run_one(member, runner, &calls[position], &plans[position], place)
     };
     let lanes = calls.len().min(member.role.limits.calls).max(1);
     let ends = fanlane::map(0..calls.len(), lanes, one).await;
 
-    let (mut results, mut first_fatal) = (Vec::with_capacity(calls.len()), None);
-    for ((call, plan), (told, fatal)) in calls.iter().zip(plans).zip(ends) {
-        if let Some(Planned { record, .. }) = plan.ok().filter(|_| told.is_setback) {
-            let tool = call.name.clone();
-            conversation.setbacks.push(Setback { tool, record, told: told.clone() });
+    let (mut results, mut fatal) = (Vec::with_capacity(calls.len()), None);
+    for ((call, plan), end) in calls.iter().zip(plans).zip(ends) {
+        if let Some(Planned { refusal, record, .. }) = plan.ok().filter(|_| end.is_provisional) {
+            let is_due = !record.has_started() && refusal.is_some_and(|it| it.depends_on_timing);
+            match record.into_provisional(&call.name, &end.told) {
+                Some(result) if is_due => Box::pin(result.keep(runner)).await?,
+                result => conversation.provisional.extend(result),
+            }
         }
-        results
-            .push(ToolResult { is_error: told.is_error, ..ToolResult::new(&call.id, told.text) });
-        first_fatal = first_fatal.or(fatal);
+        let Told { text, is_error } = end.told;
+        results.push(ToolResult { is_error, ..ToolResult::new(&call.id, text) });
+        fatal = fatal.or(end.fatal);
     }
     conversation.add_results(calls, results);
-    first_fatal.map_or(Ok(()), Err)
+    fatal.map_or(Ok(()), Err)
 }
 
 async fn run_one<K: Code, C: Clock>(
@@ -73,29 +111,29 @@ async fn run_one<K: Code, C: Clock>(
     call: &ToolCall,
     plan: &Result<Planned<'_>, String>,
     place: Place<'_>,
-) -> (Told, Fatal) {
+) -> End {
     let most_bytes = member.role.limits.result_bytes;
     let plan = match plan {
         Ok(plan) => plan,
-        Err(reason) => return (Told::not_run(reason, most_bytes), None),
+        Err(reason) => return End::kept(Told::not_run(reason, most_bytes)),
     };
     let Planned { tool, arguments, record, .. } = plan;
     let span = Span::tool(tool.definition.name(), &call.id);
-    let (told, fatal) = if let Action::Function = tool.action {
+    let end = if let Action::Function = tool.action {
         let task = || record.attach(call::task(member, tool, arguments, record), place);
-        let result = span.around(runner.run(task())).await.into_result();
-        let told = result.unwrap_or_else(|failure| {
-            let (kind, may_have_happened) = (failure.kind(), failure.may_have_happened());
-            record.explain(kind, most_bytes).unwrap_or_else(|| {
-                Told::failure(kind, failure.reason(), may_have_happened, most_bytes).into_setback()
-            })
-        });
-        (told, None)
+        match span.around(runner.run(task())).await.into_result() {
+            Ok(told) => End::kept(told),
+            Err(failure) => {
+                let (kind, may_have_happened) = (failure.kind(), failure.may_have_happened());
+                let told = Told::failure(kind, failure.reason(), may_have_happened, most_bytes);
+                End::failed(record, failure.map_err(|never| match never {}), told, most_bytes)
+            }
+        }
     } else {
-        Box::pin(span.around(delegate(member, runner, plan, place))).await
+        Box::pin(span.around(subagent::run(member, runner, plan, place))).await
     };
-    span.close(told.is_error.then_some(FailureKind::Error));
-    (told, fatal)
+    span.close(end.told.is_error.then_some(FailureKind::Error));
+    end
 }
 
 /// Reads the call at `position` and asks whether it may run, or else says what is wrong with it.
@@ -105,8 +143,9 @@ fn plan<'a, K: Code>(
     position: usize,
 ) -> Result<Planned<'a>, String> {
     let (tool, arguments) = read(member.role, call)?;
-    let refusal = allow(member, tool, &arguments, position).err();
-    Ok(Planned { tool, arguments, is_allowed: refusal.is_none(), record: Record::new(refusal) })
+    let refusal = admit(member, tool, &arguments, position).err();
+    let record = Record::new(refusal.as_ref().map(|refusal| refusal.reason.clone()));
+    Ok(Planned { tool, arguments, refusal, record })
 }
 
 /// Its errors depend only on the conversation, so every run finds the same.
@@ -123,25 +162,26 @@ fn read<'a>(role: &'a Role, call: &ToolCall) -> Result<(&'a ToolSpec, Value), St
     Ok((tool, arguments))
 }
 
-/// A subagent that is allowed is counted.
-fn allow<K: Code>(
+/// Asks the limits and the hooks, and counts a subagent that they let start.
+fn admit<K: Code>(
     member: &Member<'_, K>,
     tool: &ToolSpec,
     arguments: &Value,
     position: usize,
-) -> Result<(), String> {
+) -> Result<(), Refusal> {
     let most = member.role.limits.calls;
     if position >= most {
-        return Err(format!("only {most} calls run in one turn. Make this one again in the next."));
+        let reason = format!("only {most} calls run in one turn. Make this one again in the next.");
+        return Err(reason.into());
     }
-    for above in member.lineage() {
-        for hook in &above.role.hooks {
-            let answer = member.code.allow(above.slot + hook, tool.definition.name(), arguments);
-            answer.map_err(|reason| format!("the call was refused: {reason}"))?;
-        }
+    for hook in member.hooks() {
+        let answer = member.code.allow(hook, tool.definition.name(), arguments);
+        answer.map_err(|reason| format!("the call was refused: {reason}"))?;
     }
     if !matches!(tool.action, Action::Function) {
-        member.count_subagent().map_err(|reason| format!("{reason}. Do this part yourself."))?;
+        // A tree is polled as one future, so no other agent counts between these two.
+        member.check_room()?;
+        member.count_subagent(1);
     }
     Ok(())
 }
@@ -154,57 +194,4 @@ fn read_arguments(tool: &ToolSpec, text: &str) -> Result<Value, ExtractError> {
         Err(ExtractError::BadSchema { .. }) => extract(text).map(Value::Object),
         other => other.map(Value::Object),
     }
-}
-
-/// Has a subagent work on the call's `task`.
-async fn delegate<K: Code, C: Clock>(
-    parent: &Member<'_, K>,
-    runner: &Runner<C>,
-    plan: &Planned<'_>,
-    place: Place<'_>,
-) -> (Told, Fatal) {
-    let Planned { tool, arguments, record, .. } = plan;
-    let (role, slot) = match &tool.action {
-        Action::Subagent(role) => (&**role, parent.slot + tool.slot),
-        _ => (parent.role, parent.slot),
-    };
-    let (name, subagents) = (tool.definition.name(), &Mutex::new(0));
-    let member = &Member { name, role, code: parent.code, slot, parent: Some(parent), subagents };
-    let goal = arguments["task"].as_str().unwrap_or_default();
-    let most_bytes = parent.role.limits.result_bytes;
-    let with_count = move |told| Told { subagents: 1 + *subagents.lock(), ..told };
-
-    let body = |inner| async move {
-        if let Some(told) = record.note_start(&inner, name).await? {
-            return Ok(told);
-        }
-        let mut conversation = Conversation::new(role, goal.into());
-        let answer = converse(member, &inner, &mut conversation, Reader::text()).await?;
-        let Conversation { cut_short, setbacks, .. } = conversation;
-        let text = match cut_short {
-            Some(limit) => format!("[Cut short, as {limit}. This may be incomplete.]\n{answer}"),
-            None => answer,
-        };
-        let is_setback = cut_short.is_some() || !setbacks.is_empty();
-        Ok(with_count(Told { is_setback, ..Told::value(text, most_bytes) }))
-    };
-    let timed = tool.timeout.into_iter().fold(runner.clone(), Runner::deadline);
-    let task = || {
-        let task = tool.gates.iter().fold(timed.nested(name, body).kind("agent"), Task::using);
-        record.attach(task, place)
-    };
-    let (told, fatal) = match runner.run(task()).await.into_result() {
-        Ok(told) => (told, None),
-        Err(failure) => {
-            let told = record.explain(failure.kind(), most_bytes).unwrap_or_else(|| {
-                let text = format!("The subagent gave no answer: {failure}");
-                with_count(Told::error(text, most_bytes).into_setback())
-            });
-            (told, (failure.kind() == FailureKind::Fatal).then_some(failure))
-        }
-    };
-    // The subagents that an earlier run has let start count too.
-    let counted = u32::from(plan.is_allowed) + *subagents.lock();
-    parent.add_subagents(told.subagents.saturating_sub(counted));
-    (told, fatal)
 }

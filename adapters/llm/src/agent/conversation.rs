@@ -6,8 +6,9 @@ use fanlane::{Usage, gate::Earmark};
 
 use super::Limit;
 use super::excerpt::{self, Excerpt, SHORTEST_RESULT_BYTES, results_in, with_results_cut};
-use super::record::Setback;
+use super::record::Provisional;
 use super::role::{Limits, Role};
+use crate::sync::Mutex;
 use crate::{Completion, Message, ModelInfo, Request, Schema};
 use crate::{ToolCall, ToolChoice, ToolResult};
 
@@ -25,8 +26,10 @@ pub(super) struct Conversation {
     pub(super) cut_short: Option<Limit>,
     /// What budgets keep for the answer.
     pub(super) earmark: Earmark,
-    /// Those that no side effect has followed.
-    pub(super) setbacks: Vec<Setback>,
+    /// The results that are not kept yet, since no side effect has followed them.
+    pub(super) provisional: Vec<Provisional>,
+    /// Which of a journal's identical requests the latest turn was.
+    pub(super) sample: Mutex<u32>,
     turns: u32,
     /// How many of the latest turns have brought nothing new.
     repeats: u32,
@@ -72,7 +75,8 @@ impl Conversation {
             schema,
             cut_short: None,
             earmark: Earmark::new(),
-            setbacks: Vec::new(),
+            provisional: Vec::new(),
+            sample: Mutex::new(0),
             turns: 0,
             repeats: 0,
             counted: None,

@@ -13,6 +13,7 @@ mod outcome;
 mod record;
 mod role;
 mod span;
+mod subagent;
 mod task;
 mod told;
 mod tool;

@@ -3,11 +3,9 @@
 //! A turn is found by all that came before it. If a later run tells the model something else of one
 //! call, every turn and call after that is new. So what a function returns is kept at once.
 //!
-//! A *setback* is a result that a later run may improve on: a call that a hook, a limit or a gate
-//! refused, or a subagent that failed, was cut short, or built on a setback of its own. It is kept
-//! only when a side effect is about to follow it. Until then, a later run tries the call again.
-//!
-//! Any other subagent is replayed turn by turn. Its record says only that it was let start.
+//! Any other result is *provisional*, since a later run may do better: that of a call which was
+//! refused or interrupted, and that of a subagent, which may have failed or been cut short. It is
+//! kept only when a side effect is about to follow it.
 
 use alloc::{format, string::String};
 use core::pin::Pin;
@@ -16,6 +14,7 @@ use core::task::{Context, Poll, ready};
 use fanlane::journal::{Content, Ticket};
 use fanlane::work::{Attempted, Call, Commit, Committed, Lookup, Signal};
 use fanlane::{Clock, Failure, FailureKind, Runner, Task, Usage, Work};
+use serde::{Deserialize, Serialize};
 
 use super::told::Told;
 use crate::sync::Mutex;
@@ -27,6 +26,8 @@ use crate::{ModelError, ModelInfo, Request};
 pub(super) struct Place<'a> {
     pub(super) model: &'a ModelInfo,
     pub(super) request: &'a Request,
+    /// That of the reply, which tells conversations apart that have been identical so far.
+    pub(super) sample: u32,
     pub(super) position: usize,
 }
 
@@ -34,13 +35,22 @@ impl Place<'_> {
     /// Journals keep the hash of this content, so it must stay as it is.
     fn describe(&self, content: &mut Content) {
         content.part("tool").part(&*self.model.name).part(&*self.model.address);
-        content.part((self.position as u64).to_le_bytes());
+        content.part(self.sample.to_le_bytes()).part((self.position as u64).to_le_bytes());
         self.request.write_identity(|bytes| _ = content.raw(bytes));
     }
 }
 
-/// A record's value: what the model was told, or `None` for a subagent that has started.
-type Kept = Option<Told>;
+/// A record's value. Journals keep it as JSON.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Entry<T = Told> {
+    /// What the model was told of a function, or of a subagent that never started.
+    Result(T),
+    /// A subagent has started, so no hook or limit can stop it in a later run.
+    Started,
+    /// What the model was told of a subagent that had started.
+    Answer(T),
+}
 
 /// One call's slot in the journal. Without a journal it only holds the call's refusal.
 pub(super) struct Record(Mutex<State>);
@@ -49,19 +59,17 @@ struct State {
     ticket: Ticket,
     /// Why the call may not run. It no longer counts if an earlier run has started the call.
     refusal: Option<String>,
-    has_started: bool,
-    /// The words for the latest failure that was kept.
-    failure: Option<Told>,
+    /// What the slot has, apart from a result that the call's task gives as its value.
+    entry: Option<Entry>,
 }
 
 impl Record {
     pub(super) fn new(refusal: Option<String>) -> Self {
-        let ticket = Ticket::default();
-        Self(Mutex::new(State { ticket, refusal, has_started: false, failure: None }))
+        Self(Mutex::new(State { ticket: Ticket::default(), refusal, entry: None }))
     }
 
-    /// Makes `task` the one of the call at `place`. It gives what is kept, if anything is, and
-    /// otherwise fails before its gates if the call is refused.
+    /// Makes `task` the one of the call at `place`. It gives a result that is kept, and otherwise
+    /// fails before its gates if the call is refused.
     pub(super) fn attach<'a, W>(
         &'a self,
         task: Task<W>,
@@ -71,74 +79,88 @@ impl Record {
         if self.0.lock().refusal.is_some() { task.with_lookup() } else { task }
     }
 
-    /// Keeps what the attempt that has just ended has returned.
-    pub(super) fn keep_value(&self, told: &Told) {
-        self.propose(Some(told));
+    /// Notes what a function has returned, for its task's commit.
+    pub(super) fn propose_result(&self, told: &Told) {
+        self.propose(&Entry::Result(told));
     }
 
-    /// Keeps the words for the attempt that has just failed. The turns that follow build on them.
-    pub(super) fn keep_failure(&self, told: Told) {
-        self.propose(Some(&told));
-        self.0.lock().failure = Some(told);
+    /// The same for the words for a failed attempt, on which the turns that follow build too.
+    pub(super) fn propose_failure(&self, told: Told) {
+        self.propose_result(&told);
+        self.0.lock().entry = Some(Entry::Result(told));
     }
 
-    /// The words for a call that has failed, if they are kept or are those of its refusal.
-    pub(super) fn explain(&self, kind: FailureKind, most_bytes: usize) -> Option<Told> {
-        let state = self.0.lock();
-        match &state.refusal {
-            Some(reason) if kind == FailureKind::Refused => {
-                Some(Told::not_run(reason, most_bytes).into_setback())
-            }
-            _ => state.failure.clone(),
+    fn propose(&self, entry: &Entry<impl Serialize>) {
+        let encode = || serde_json::to_string(entry).map_err(|error| format!("{error}"));
+        self.0.lock().ticket.propose(encode);
+    }
+
+    /// What the model must be told, however the call's task ends.
+    pub(super) fn kept(&self) -> Option<Told> {
+        match &self.0.lock().entry {
+            Some(Entry::Result(told) | Entry::Answer(told)) => Some(told.clone()),
+            Some(Entry::Started) | None => None,
         }
     }
 
-    /// Notes that the subagent `name` starts. Gives its result if another run has just kept that.
+    pub(super) fn refusal(&self) -> Option<String> {
+        self.0.lock().refusal.clone()
+    }
+
+    /// Whether the call is a subagent that has started, in this run or an earlier one.
+    pub(super) fn has_started(&self) -> bool {
+        matches!(self.0.lock().entry, Some(Entry::Started | Entry::Answer(_)))
+    }
+
+    /// Notes that the subagent `name` starts, unless another run has got further with the call.
     pub(super) async fn note_start<C: Clock>(
         &self,
         runner: &Runner<C>,
         name: &str,
-    ) -> Attempted<Kept, ModelError> {
-        if self.0.lock().has_started {
-            return Ok(None);
+    ) -> Attempted<(), ModelError> {
+        if !self.has_started() {
+            let entry = self.write(runner, name, &Entry::Started).await?;
+            self.0.lock().entry = Some(entry.unwrap_or(Entry::Started));
         }
-        self.write(runner, name, None).await
+        Ok(())
     }
 
-    /// Writes `value` in a task of its own, unless the slot has a result. Gives what it has then.
+    /// Writes `entry` in a task of its own, unless another run has written something first. Gives
+    /// what the slot has then, or `None` if there is no journal to write to.
     async fn write<C: Clock>(
         &self,
         runner: &Runner<C>,
         name: &str,
-        value: Option<&Told>,
-    ) -> Attempted<Kept, ModelError> {
+        entry: &Entry,
+    ) -> Attempted<Option<Entry>, ModelError> {
         if !self.0.lock().ticket.reopen() {
-            return Ok(value.cloned());
+            return Ok(None);
         }
-        let task = Task::new(name, Write { record: self, value }).kind("record");
-        runner.run(task.estimate(Usage::ZERO).with_journal()).await.into_result()
+        let task = Task::new(name, Write { record: self, entry }).kind("record");
+        runner.run(task.estimate(Usage::ZERO).with_journal()).await.into_result().map(Some)
     }
 
-    fn propose(&self, value: Option<&Told>) {
-        let encode = || serde_json::to_string(&value).map_err(|error| format!("{error}"));
-        self.0.lock().ticket.propose(encode);
+    /// Holds on to `told`, to keep it later. That is needless without a journal.
+    pub(super) fn into_provisional(self, tool: &str, told: &Told) -> Option<Provisional> {
+        self.0.lock().ticket.sample()?;
+        let entry = if self.has_started() { Entry::Answer } else { Entry::Result }(told.clone());
+        Some(Provisional { tool: tool.into(), record: self, entry })
     }
 }
 
-/// A setback that is not kept yet.
-pub(super) struct Setback {
-    pub(super) tool: String,
-    pub(super) record: Record,
-    pub(super) told: Told,
+/// A result that is not kept yet.
+pub(super) struct Provisional {
+    tool: String,
+    record: Record,
+    entry: Entry,
 }
 
-impl Setback {
-    /// Makes later runs tell the model the same. It fails if another run has got further with
-    /// another result, since both would then have the side effects that follow.
+impl Provisional {
+    /// Makes later runs tell the model the same. It fails if a run that overlaps this one has kept
+    /// something else, since each would then have side effects of its own.
     pub(super) async fn keep<C: Clock>(self, runner: &Runner<C>) -> Attempted<(), ModelError> {
-        let Self { tool, record, told } = self;
-        let kept = record.write(runner, &tool, Some(&told)).await?;
-        if kept.is_some_and(|kept| kept.text == told.text) {
+        let Self { tool, record, entry } = self;
+        if record.write(runner, &tool, &entry).await?.is_none_or(|kept| kept == entry) {
             return Ok(());
         }
         let reason = format!("another run of this agent has had another result from `{tool}`");
@@ -183,11 +205,12 @@ impl<W: Work<Output = Told>> Work for Recorded<'_, W> {
             self.place.describe(content);
             Ok(())
         };
-        let found = ready!(state.ticket.poll_lookup::<Kept, _>(call, cx, describe));
+        let found = ready!(state.ticket.poll_lookup::<Entry, _>(call, cx, describe));
         Poll::Ready(match (found, &state.refusal) {
-            (Lookup::Found(Ok(Some(told))), _) => Lookup::Found(Ok(told)),
-            (Lookup::Found(Ok(None)), _) => {
-                (state.has_started, state.refusal) = (true, None);
+            (Lookup::Found(Ok(Entry::Result(told))), _) => Lookup::Found(Ok(told)),
+            // A subagent that has started is replayed turn by turn.
+            (Lookup::Found(Ok(entry)), _) => {
+                (state.entry, state.refusal) = (Some(entry), None);
                 Lookup::Skipped
             }
             (Lookup::Found(Err(failure)), _) => Lookup::Found(Err(failure)),
@@ -211,33 +234,34 @@ impl<W: Work<Output = Told>> Work for Recorded<'_, W> {
 /// The work of [`Record::write`].
 struct Write<'a> {
     record: &'a Record,
-    value: Option<&'a Told>,
+    entry: &'a Entry,
 }
 
 impl Work for Write<'_> {
-    type Output = Kept;
+    type Output = Entry;
     type Error = ModelError;
 
     fn poll(
         self: Pin<&mut Self>,
         _: &mut Call<'_>,
         _: &mut Context<'_>,
-    ) -> Poll<Attempted<Kept, ModelError>> {
-        self.record.propose(self.value);
-        Poll::Ready(Ok(self.value.cloned()))
+    ) -> Poll<Attempted<Entry, ModelError>> {
+        self.record.propose(self.entry);
+        Poll::Ready(Ok(self.entry.clone()))
     }
 
     fn poll_lookup(
         self: Pin<&mut Self>,
         call: &mut Call<'_>,
         cx: &mut Context<'_>,
-    ) -> Poll<Lookup<Kept, ModelError>> {
+    ) -> Poll<Lookup<Entry, ModelError>> {
         let ticket = &mut self.record.0.lock().ticket;
         loop {
             // The call's own task has described it.
             match ready!(ticket.poll_lookup(call, cx, |_| Ok(()))) {
-                // A subagent's result takes the place of the note that it has started.
-                Lookup::Found(Ok(None)) if self.value.is_some() => {}
+                // An answer replaces the note that its subagent has started. The ticket offers
+                // each value once, so asking again gives a miss.
+                Lookup::Found(Ok(Entry::Started)) if matches!(self.entry, Entry::Answer(_)) => {}
                 other => return Poll::Ready(other),
             }
         }

@@ -140,23 +140,48 @@ impl<K> Member<'_, K> {
         core::iter::successors(Some(self), |member| member.parent)
     }
 
-    /// Counts one more subagent, unless the limits of an agent in the lineage forbid it.
-    pub(super) fn count_subagent(&self) -> Result<(), String> {
+    /// The hooks of the lineage, as slots. A copy of an agent has the same ones, which count once.
+    pub(super) fn hooks(&self) -> impl Iterator<Item = usize> {
+        let is_copy = |member: &Self| member.parent.is_some_and(|it| it.slot == member.slot);
+        let originals = self.lineage().filter(move |member| !is_copy(member));
+        originals.flat_map(|member| member.role.hooks.iter().map(|hook| member.slot + hook))
+    }
+
+    /// Whether the limits of the agents in the lineage leave room for one more subagent.
+    pub(super) fn check_room(&self) -> Result<(), Refusal> {
         for (depth, member) in (1..).zip(self.lineage()) {
             let Limits { depth: max_depth, subagents: most, .. } = member.role.limits;
-            if depth > max_depth {
-                return Err(format!("subagents may go only {max_depth} levels deep"));
-            }
-            if *member.subagents.lock() >= most {
-                return Err(format!("all {most} subagents that are allowed have been started"));
-            }
+            let reason = if depth > max_depth {
+                format!("subagents may go only {max_depth} levels deep")
+            } else if *member.subagents.lock() >= most {
+                format!("all {most} subagents that are allowed have been started")
+            } else {
+                continue;
+            };
+            let reason = reason + ". Do this part yourself.";
+            return Err(Refusal { reason, depends_on_timing: depth <= max_depth });
         }
-        // A tree is polled as one future, so no other agent has counted in between.
-        self.add_subagents(1);
         Ok(())
     }
 
-    pub(super) fn add_subagents(&self, count: u32) {
-        self.lineage().for_each(|member| *member.subagents.lock() += count);
+    /// Counts a subagent for every agent in the lineage, or with -1 takes that back.
+    pub(super) fn count_subagent(&self, change: i32) {
+        for member in self.lineage() {
+            let mut count = member.subagents.lock();
+            *count = count.saturating_add_signed(change);
+        }
+    }
+}
+
+/// Why a hook or a limit does not let a call run.
+pub(super) struct Refusal {
+    pub(super) reason: String,
+    /// Whether another call has won the last place, which this one might win in a replay.
+    pub(super) depends_on_timing: bool,
+}
+
+impl From<String> for Refusal {
+    fn from(reason: String) -> Self {
+        Self { reason, depends_on_timing: false }
     }
 }

@@ -7,25 +7,15 @@ use fanlane::FailureKind;
 use serde::{Deserialize, Serialize};
 
 /// Journals keep it as JSON.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Told {
     pub(super) text: String,
     pub(super) is_error: bool,
-    /// How many subagents the call has started, at any depth.
-    #[serde(default, skip_serializing_if = "is_zero")]
-    pub(super) subagents: u32,
-    /// Whether a later run may tell the model something else. What comes from a journal never is.
-    #[serde(skip)]
-    pub(super) is_setback: bool,
-}
-
-fn is_zero(count: &u32) -> bool {
-    *count == 0
 }
 
 impl Told {
     pub(super) fn value(text: String, most_bytes: usize) -> Self {
-        Self { text: cut(text, most_bytes), is_error: false, subagents: 0, is_setback: false }
+        Self { text: cut(text, most_bytes), is_error: false }
     }
 
     pub(super) fn error(text: String, most_bytes: usize) -> Self {
@@ -55,10 +45,6 @@ impl Told {
             None => format!("{what}: {kind}{doubt}"),
         };
         Self::error(text, most_bytes)
-    }
-
-    pub(super) fn into_setback(self) -> Self {
-        Self { is_setback: true, ..self }
     }
 }
 

@@ -75,7 +75,7 @@ async fn take_turns<K: Code, C: Clock, T>(
             return Ok(answer);
         }
         keep_room_for_results(member, conversation, &reply, model);
-        calls::run(member, runner, conversation, &reply.tool_calls).await?;
+        calls::run(member, runner, conversation, &reply.tool_calls, model).await?;
     };
     conversation.cut_short = Some(limit);
     Box::pin(take_last_turn(member, runner, conversation, reader, limit)).await
@@ -209,8 +209,11 @@ impl<K: Code, T> Asking<'_, K, T> {
         };
         let whole = Reader { read: |_, reply| Ok(reply.clone()), wants_json: reader.wants_json };
         let model = ModelAt { code: member.code, slot };
-        let turn =
-            InConversation { input_bound: input, can_shrink: conversation.can_shrink(&request) };
+        let turn = InConversation {
+            input_bound: input,
+            can_shrink: conversation.can_shrink(&request),
+            sample: &conversation.sample,
+        };
         model_task(member.name.into(), model, request, Some(turn), whole)
             .earmark(&conversation.earmark, keep)
             .try_map(read)

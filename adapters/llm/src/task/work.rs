@@ -13,15 +13,18 @@ use super::exchange::{Exchange, Sent};
 use super::reader::Reader;
 use super::span::CallSpan;
 use super::{journal, usage};
+use crate::sync::Mutex;
 use crate::{Complete, Completion, ModelError, Request, StopReason};
 
 /// What an agent knows about the request of one of its turns.
 #[derive(Clone, Copy)]
-pub(crate) struct InConversation {
+pub(crate) struct InConversation<'a> {
     /// A tighter bound than [`Request::input_bound`].
     pub(crate) input_bound: u64,
     /// Whether the agent goes on with a shorter request if this one is too long.
     pub(crate) can_shrink: bool,
+    /// Where the turn notes which of a journal's identical requests it is.
+    pub(crate) sample: &'a Mutex<u32>,
 }
 
 /// A task that sends `request`, which it owns or borrows, and gives each whole reply to `reader`.
@@ -29,7 +32,7 @@ pub(crate) fn model_task<'a, M: Complete<Future = Fut>, Fut, T>(
     name: Name,
     model: M,
     request: Cow<'a, Request>,
-    turn: Option<InConversation>,
+    turn: Option<InConversation<'a>>,
     reader: Reader<T>,
 ) -> Task<ModelWork<'a, M, Fut, T>> {
     let info = model.info();
@@ -39,8 +42,8 @@ pub(crate) fn model_task<'a, M: Complete<Future = Fut>, Fut, T>(
     // Unnamed models cannot be told apart, so one's fatal error must not speak for another.
     let service = (!info.name.is_empty()).then(|| [&*info.name, "@", &*info.address].concat());
     let exchange = Exchange::new(dialogue, reader, turn.is_some_and(|turn| turn.can_shrink));
-    let work =
-        ModelWork { running: InFlight::default(), model, exchange, ticket: Ticket::default() };
+    let (ticket, sample) = (Ticket::default(), turn.map(|turn| turn.sample));
+    let work = ModelWork { running: InFlight::default(), model, exchange, ticket, sample };
     service
         .into_iter()
         .fold(Task::new(name, work).kind("llm").bound(bound).with_journal(), Task::service)
@@ -53,6 +56,7 @@ pin_project_lite::pin_project! {
         model: M,
         exchange: Exchange<'a, T>,
         ticket: Ticket,
+        sample: Option<&'a Mutex<u32>>,
     }
 }
 
@@ -123,7 +127,11 @@ where
         cx: &mut Context<'_>,
     ) -> Poll<Lookup<T, ModelError>> {
         let this = self.project();
-        journal::poll_lookup(this.ticket, this.exchange, this.model.info(), call, cx)
+        let polled = journal::poll_lookup(this.ticket, this.exchange, this.model.info(), call, cx);
+        if let Some(noted) = this.sample {
+            *noted.lock() = this.ticket.sample().unwrap_or(0);
+        }
+        polled
     }
 
     fn poll_commit(

@@ -32,7 +32,7 @@ const NOTHING: Did = Did { acts: Vec::new(), turns: 0 };
 
 impl World {
     fn new(subagents: &'static [(&str, &str)]) -> Self {
-        let clock = VirtualClock::new();
+        let (clock, ids) = (VirtualClock::new(), Cell::new(0));
         let model = Provider::new(&clock, move |request| {
             let goal = request.messages[0].text.as_str();
             let script = subagents.iter().find(|it| it.0 == goal).map_or(goal, |it| it.1);
@@ -43,7 +43,14 @@ impl World {
                 (_, n) => ("read", number(n.parse().unwrap())),
             };
             match script.split(';').nth(turn(request)).filter(|_| !must_answer(request)) {
-                Some(made) => calls(made.split(',').map(call)),
+                Some(made) => {
+                    let mut reply = calls(made.split(',').map(call));
+                    // Most providers never use an id twice, so a turn that is taken again differs.
+                    for call in reply.tool_calls.iter_mut().filter(|_| goal.contains(' ')) {
+                        call.id = format!("c{}", ids.replace(ids.get() + 1));
+                    }
+                    reply
+                }
                 None => Vec::from_iter(request.messages.iter().flat_map(texts)).join("|").into(),
             }
         });
@@ -285,4 +292,87 @@ fn two_runs_at_once_that_are_told_the_same_share_the_work() {
     let (one, other) = world.clock.block_on(both);
     let did = world.did();
     assert_eq!((did.acts, did.turns, one.unwrap()), (vec![3, 2, 4], 6, other.unwrap()));
+}
+
+#[test]
+fn a_turn_that_a_budget_has_refused_at_first_is_replayed() {
+    for tokens in (2..=12).map(|thousands| 1_000 * thousands) {
+        let (world, script) = (World::new(&[]), "act 1; act 2");
+        let first = world.agent().using(Budget::tokens(tokens));
+        _ = world.clock.block_on(world.answer(&first, script));
+        world.clock.block_on(world.answer(&world.agent(), script)).unwrap();
+        // A turn that asked for the answer early is of no use to the second run.
+        let turns = world.model.requests.take().iter().filter(|it| !must_answer(it)).count();
+        assert_eq!((world.acts.take(), turns), (vec![1, 2], 3), "{tokens} tokens");
+    }
+}
+
+#[test]
+fn a_subagent_that_fails_in_one_of_two_runs_at_once_lets_only_one_act() {
+    for script in ["sub a; act 1", "sub a; read 1; act 1"] {
+        for failing_starts in [0, 3, 20] {
+            let world = World::new(&[("a", "read 1; read 2; read 3; read 4")]);
+            let (failing, working) = (world.agent().max_turns(4), world.agent());
+            let late = async {
+                world.clock.sleep(failing_starts * SECOND).await;
+                world.answer(&failing, script).await
+            };
+            _ = world.clock.block_on(zip(late, world.answer(&working, script)));
+            assert_eq!(world.did().acts, [1], "{script}, {failing_starts}");
+        }
+    }
+}
+
+#[test]
+fn a_rerun_starts_no_subagent_beyond_the_limit() {
+    let world = World::new(&[
+        ("slow", "act 9; sub one"),
+        ("quick", "read 1; read 2; sub other"),
+        ("one", "act 1"),
+        ("other", "act 2"),
+    ]);
+    let agent = world.agent().max_subagents(3);
+    world.replays(&agent, &agent, "sub slow, sub quick");
+}
+
+#[test]
+fn a_hook_hears_of_each_call_once_and_again_in_a_replay() {
+    let world = World::new(&[("a", "sub b"), ("b", "act 1; read 1; read 2; read 3")]);
+    let acts = &Cell::new(0);
+    let count = |name: &str, _: &serde_json::Value| {
+        acts.set(acts.get() + u32::from(name == "act"));
+        Ok::<_, String>(())
+    };
+    let agent = world.agent().max_turns(4).before_call(count);
+    for _ in 0..2 {
+        world.run(&agent, "sub a; act 2");
+        assert_eq!(acts.take(), 2);
+    }
+}
+
+#[test]
+fn a_subagent_with_the_goal_of_an_earlier_one_has_side_effects_of_its_own() {
+    for half_seconds in (1..30).step_by(2) {
+        let (world, script) =
+            (World::new(&[("a", "act 0; read 1; read 2; read 3")]), "sub a; sub a");
+        let agent = world.agent().max_turns(4);
+        let killed = async { drop(world.answer(&agent, script).await) };
+        world.clock.block_on(killed.or(world.clock.sleep(half_seconds * SECOND / 2)));
+        assert_eq!(world.run(&agent, script).0.acts, [0, 0], "killed at {half_seconds}");
+    }
+}
+
+#[test]
+fn a_dry_run_counts_no_turn_that_builds_on_a_missing_result() {
+    for script in ["sub a", "act 9"] {
+        let (world, report) = (World::new(&[("a", "read 1")]), fanlane::Report::new());
+        let agent = world.agent_with(true);
+        world.kill(&agent, script, 3 * SECOND / 2);
+        let runner = world.clock.runner().journal(&world.journal.as_ref().replay_only());
+        let runner = runner.report(&report);
+        let settled = world.clock.block_on(runner.run(agent.text_task(&runner, "lead", script)));
+        assert_eq!(settled.result().unwrap_err().kind(), fanlane::FailureKind::NotKept);
+        let dry_run = report.summary().dry_run.unwrap();
+        assert_eq!((dry_run.kept, dry_run.to_make), (1, 1), "{script}");
+    }
 }

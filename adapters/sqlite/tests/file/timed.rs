@@ -70,6 +70,26 @@ fn a_task_that_loses_its_claim_gives_back_what_its_gates_gave() {
     assert!(clock.now() < 21 * SECOND, "{:?}", clock.now());
 }
 
+#[test]
+fn runs_that_start_at_either_end_leave_each_other_their_samples() {
+    let (clock, journal, calls) = (&VirtualClock::new(), MemoryJournal::new(), &Cell::new(0));
+    let call = move |seconds: u32| {
+        move |_| async move {
+            clock.sleep(seconds * SECOND).await;
+            Ok::<_, ()>(calls.replace(calls.get() + 1))
+        }
+    };
+    let run = |items: [u32; 4]| {
+        (clock.runner().concurrency(1).journal(&journal).pipeline(items))
+            .stage(move |item| task("sort", call(item)).journaled(item))
+            .stage(move |_| task("draft", call(9)).journaled("the same for all"))
+            .fail_fast()
+    };
+    let (up, down) = clock.block_on(zip(run([1, 2, 3, 4]), run([4, 3, 2, 1])));
+    assert!(up.unwrap().iter().eq(down.unwrap().iter().rev()));
+    assert_eq!(calls.get(), 8);
+}
+
 /// Hands over the answers to reads of keys that have one sample, for the test to send later.
 struct Lagging(MemoryJournal, Sender<(Reply, Answer)>);
 

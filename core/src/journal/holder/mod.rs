@@ -83,23 +83,12 @@ struct Held {
 
 impl Holder {
     pub(super) fn new(key: Key, spec: &Spec, visit: &LookupState) -> Self {
-        let &LookupState { ref session, place, patience, is_replay, .. } = visit;
-        let asker = Asker { place, has_side_effect: spec.has_side_effect() };
-        let request = Request { asker, name: spec.name.clone(), is_replay, patience };
-        let mut samples = session.samples.lock();
-        let turn = samples.ask(&session.journal, key, request);
-        // A new item leaves the samples of others alone, if the run's other items show their job.
-        let is_new_item = place.item.is_some_and(|item| item.is_new);
-        let trails = is_new_item && !samples.history.has_met_item();
-        Self {
+        let &LookupState { ref session, patience, is_replay, .. } = visit;
+        let mut holder = Self {
             session: session.clone(),
             patience,
             is_replay,
-            stage: if trails || visit.is_race {
-                Stage::Entering(turn)
-            } else {
-                Stage::InLine(turn)
-            },
+            stage: Stage::Unserved,
             slot: Slot { key, sample: 0 },
             owners: None,
             name: spec.name.clone(),
@@ -113,7 +102,32 @@ impl Holder {
             claim: None,
             candidate: None,
             pending: None,
+        };
+        // A side effect that failed may have happened, so it keeps its slot and its record.
+        match visit.take_failed(key).filter(|_| !spec.has_side_effect()) {
+            Some(NewRow { slot, owners, .. }) => {
+                (holder.slot, holder.owners) = (slot, Some(owners));
+                holder.read();
+            }
+            None => holder.join_line(spec, visit),
         }
+        holder
+    }
+
+    fn join_line(&mut self, spec: &Spec, visit: &LookupState) {
+        let &LookupState { ref session, place, patience, is_replay, .. } = visit;
+        let asker = Asker { place, has_side_effect: spec.has_side_effect() };
+        let request = Request { asker, name: spec.name.clone(), is_replay, patience };
+        let mut samples = session.samples.lock();
+        let turn = samples.ask(&session.journal, self.slot.key, request);
+        // A new item leaves the samples of others alone, if the run's other items show their job.
+        let is_new_item = place.item.is_some_and(|item| item.is_new);
+        let yields = visit.is_race || (is_new_item && !samples.history.has_met_item());
+        self.stage = if yields { Stage::Entering(turn) } else { Stage::InLine(turn) };
+    }
+
+    pub(super) fn sample(&self) -> Option<u32> {
+        self.owners.is_some().then_some(self.slot.sample)
     }
 
     pub(super) fn row(&self) -> NewRow {
