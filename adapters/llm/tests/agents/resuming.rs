@@ -99,7 +99,7 @@ fn the_same_call_at_another_place_is_not_taken_from_the_journal() {
 
 /// Runs a lead three times, whose subagent `levels` below it fails only in the first run. The lead
 /// then calls `act` and answers. Gives the answers, and how often `act` ran.
-fn with_a_setback(levels: usize, is_repeatable: bool) -> ([String; 3], u32) {
+fn with_a_failed_subagent(levels: usize, is_repeatable: bool) -> ([String; 3], u32) {
     let (clock, journal) = (&VirtualClock::new(), MemoryJournal::new());
     let (is_down, acts) = (Cell::new(true), Cell::new(0));
     let model = Provider::fallible(clock, |request| {
@@ -127,7 +127,7 @@ fn with_a_setback(levels: usize, is_repeatable: bool) -> ([String; 3], u32) {
 #[test]
 fn a_subagent_that_failed_stays_so_if_a_side_effect_has_followed() {
     for levels in [1, 2] {
-        let (answers, acts) = with_a_setback(levels, false);
+        let (answers, acts) = with_a_failed_subagent(levels, false);
         assert!(answers.iter().all(|answer| answer.contains("gave no answer")), "{answers:?}");
         assert_eq!(acts, 1);
     }
@@ -135,7 +135,7 @@ fn a_subagent_that_failed_stays_so_if_a_side_effect_has_followed() {
 
 #[test]
 fn a_subagent_that_failed_goes_on_if_none_has() {
-    let (answers, acts) = with_a_setback(1, true);
+    let (answers, acts) = with_a_failed_subagent(1, true);
     assert!(answers[0].contains("gave no answer") && answers[1..] == ["found"; 2], "{answers:?}");
     assert_eq!(acts, 2);
 }
@@ -171,7 +171,7 @@ fn a_subagent_that_a_budget_cut_short_stays_so_only_if_a_side_effect_has_followe
 }
 
 #[test]
-fn of_several_agents_with_the_same_goal_each_keeps_its_own_setback() {
+fn of_several_agents_with_the_same_goal_each_keeps_its_own_failure() {
     let (clock, journal, subagents) = (&VirtualClock::new(), MemoryJournal::new(), Cell::new(0));
     let model = Provider::fallible(clock, |request| {
         Ok(match (request.messages[0].text.as_str(), turn(request)) {
