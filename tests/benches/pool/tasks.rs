@@ -71,8 +71,8 @@ impl PartialEq<Vec<u64>> for Timed {
     }
 }
 
-/// What no runner can beat: plain `map`, with a permit, one reading of the clock and an outcome for each
-/// job. It has no retries, timeouts or waits.
+/// The least that a timed runner does: plain `map`, with a permit, one reading of the clock and an outcome
+/// for each job. It has no retries, timeouts or waits.
 async fn floor<W: Wait>(
     inputs: &[u64],
     lanes: usize,
