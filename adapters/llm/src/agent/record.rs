@@ -143,7 +143,8 @@ impl Record {
     /// Holds on to `told`, to keep it later. That is needless without a journal.
     pub(super) fn into_provisional(self, tool: &str, told: &Told) -> Option<Provisional> {
         self.0.lock().ticket.sample()?;
-        let entry = if self.has_started() { Entry::Answer } else { Entry::Result }(told.clone());
+        let told = told.clone();
+        let entry = if self.has_started() { Entry::Answer(told) } else { Entry::Result(told) };
         Some(Provisional { tool: tool.into(), record: self, entry })
     }
 }

@@ -60,8 +60,12 @@ pub(super) async fn run<K: Code, C: Clock>(
         parent.count_subagent(-1);
     }
     match result {
-        Ok(told) if record.has_started() => record.kept().map_or(End::provisional(told), End::kept),
-        Ok(told) => End::kept(record.kept().unwrap_or(told)),
+        Ok(told) => match record.kept() {
+            Some(kept) => End::kept(kept),
+            None if record.has_started() => End::provisional(told),
+            // It never started, so `told` is what the journal had.
+            None => End::kept(told),
+        },
         Err(failure) => {
             let told = Told::error(format!("The subagent gave no answer: {failure}"), most_bytes);
             End::failed(record, failure, told, most_bytes)

@@ -248,15 +248,18 @@ fn a_replay_gives_a_refusal_that_was_fixed() {
     assert_eq!((world.did(), replayed.into_result().unwrap().value), (NOTHING, answer));
 }
 
+/// Two subagents that each ask for one more. The first to ask is `quick`, but in a replay it is `slow`,
+/// whose call then takes no time.
+const RIVALS: &[(&str, &str)] = &[
+    ("slow", "act 9; sub one"),
+    ("quick", "read 1; read 2; sub other"),
+    ("one", "act 1"),
+    ("other", "act 2"),
+];
+
 #[test]
 fn the_subagent_that_won_the_last_place_keeps_it() {
-    // The first to ask is `quick`, but in a replay it is `slow`, whose call then takes no time.
-    let world = World::new(&[
-        ("slow", "act 9; sub one"),
-        ("quick", "read 1; read 2; sub other"),
-        ("one", "act 1"),
-        ("other", "act 2"),
-    ]);
+    let world = World::new(RIVALS);
     let agent = world.agent().max_subagents(3);
     let answer = world.replays(&agent, &agent, "sub slow, sub quick; act 3");
     assert!(answer.contains("all 3 subagents") && answer.contains("did 2"), "{answer}");
@@ -325,12 +328,7 @@ fn a_subagent_that_fails_in_one_of_two_runs_at_once_lets_only_one_act() {
 
 #[test]
 fn a_rerun_starts_no_subagent_beyond_the_limit() {
-    let world = World::new(&[
-        ("slow", "act 9; sub one"),
-        ("quick", "read 1; read 2; sub other"),
-        ("one", "act 1"),
-        ("other", "act 2"),
-    ]);
+    let world = World::new(RIVALS);
     let agent = world.agent().max_subagents(3);
     world.replays(&agent, &agent, "sub slow, sub quick");
 }
